@@ -1,0 +1,1 @@
+"""Enumerating, sampling, filtering and generating structures."""

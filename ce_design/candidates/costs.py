@@ -1,0 +1,27 @@
+"""What a structure costs to calculate."""
+
+from collections.abc import Callable
+
+import numpy as np
+from ase import Atoms
+from numpy.typing import ArrayLike
+
+from ce_design.adapters.structures import Intake
+from ce_design.runtime import Array
+from ce_design.search.checks import check_amounts
+
+Cost = Callable[[Atoms], float] | ArrayLike | None
+
+
+def cubic_cost(structure: Atoms) -> float:
+    """The default cost: the number of real atoms, cubed. Vacancies are free."""
+    return float(np.count_nonzero(structure.numbers)) ** 3
+
+
+def evaluate_costs(cost: Cost, structures: Intake) -> Array:
+    """One cost per structure, from a function of Atoms or from numbers."""
+    if cost is None or cost is cubic_cost:
+        return structures.pool.n_atoms.astype(float) ** 3
+    if callable(cost):
+        cost = [cost(structures.structure(index)) for index in range(len(structures))]
+    return check_amounts(cost, len(structures), 'cost')

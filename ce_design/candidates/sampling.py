@@ -1,0 +1,96 @@
+"""Random candidates, for cells too large to enumerate."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from icet import ClusterSpace
+
+from ce_design.adapters.cell_compositions import CellCompositions, explain_no_fit
+from ce_design.adapters.compact_cells import Supercells, resolve_supercells
+from ce_design.adapters.compositions import BySpecies, Region, describe_region
+from ce_design.adapters.equivalence import structure_keys
+from ce_design.adapters.pool import StructurePool
+from ce_design.adapters.snapshot import take_snapshot
+from ce_design.adapters.supercells import count_cells
+from ce_design.candidates.distances import DistanceFilter, MinDistance
+from ce_design.candidates.moves import composition_moves
+from ce_design.candidates.walker import Walker
+from ce_design.runtime import Array, Seed, progress_bar, resolve_seed
+from ce_design.search.checks import check_count
+
+MAX_TOTAL_SITES = 10**9
+STRUCTURES_PER_DRAW = 20_000
+
+
+def sample_candidates(
+    cluster_space: ClusterSpace,
+    n_structures: int,
+    supercells: Supercells,
+    *,
+    ranges: BySpecies | None = None,
+    charges: Mapping[str, float] | None = None,
+    min_distance: MinDistance | None = None,
+    n_shapes: int = 20,
+    random_seed: Seed = None,
+) -> StructurePool:
+    """Draw distinct random structures. Each size is equally likely; then each cell; then each composition.
+
+    Parameters
+    ----------
+    supercells
+        Cells as Atoms, or sizes in primitive cells, such as ``range(10, 33)``.
+    ranges, charges, min_distance
+        As in :func:`enumerate_candidates`.
+    n_shapes
+        How many of the most compact cells a size stands for.
+    """
+    snapshot, count = take_snapshot(cluster_space), check_count(n_structures, 'n_structures')
+    forms = resolve_supercells(snapshot, supercells, check_count(n_shapes, 'n_shapes'), alias_free=False)
+    walkers = build_walkers(describe_region(snapshot.lattice, ranges=ranges, charges=charges), forms, min_distance)
+    if count * max(walker.compositions.size for walker in walkers) * len(snapshot.lattice) > MAX_TOTAL_SITES:
+        raise ValueError(
+            f'n_structures is {count:,}, which could take over {MAX_TOTAL_SITES:,} sites; '
+            'ask for fewer, or design the occupations with TrainingSetDesigner.generate.'
+        )
+    return draw_distinct(walkers, count, np.random.default_rng(resolve_seed(random_seed)))
+
+
+def build_walkers(region: Region, forms: Array, min_distance: MinDistance | None) -> list[Walker]:
+    """A walker for each of the cells that hold an allowed composition."""
+    distances, sizes = DistanceFilter(region.lattice, min_distance), [count_cells(form) for form in forms]
+    compositions = {size: CellCompositions(region, size) for size in set(sizes)}
+    if all(entry.is_empty for entry in compositions.values()):
+        raise ValueError(explain_no_fit(region, max(sizes), f'the given cells, of up to {max(sizes)} primitive cells,'))
+    moves = composition_moves(region)
+    fitting = [(form, compositions[size]) for form, size in zip(forms, sizes) if not compositions[size].is_empty]
+    return [Walker(form, allowed, moves, distances) for form, allowed in fitting]
+
+
+def draw_distinct(
+    walkers: list[Walker], count: int, rng: np.random.Generator, excluded: Array | None = None
+) -> StructurePool:
+    """Random structures, no two equivalent and none with a key in ``excluded``."""
+    sizes = np.array([walker.compositions.size for walker in walkers])
+    chances = 1 / np.bincount(sizes)[sizes]
+    seen = set() if excluded is None else set(excluded.tolist())
+    pools: list[StructurePool] = []
+    n_found = n_fruitless = 0
+    with progress_bar('Sampling', count) as bar:
+        while n_found < count:
+            n_draws = min(max(count - n_found, 50, 2 * n_fruitless), STRUCTURES_PER_DRAW)
+            numbers = rng.multinomial(n_draws, chances / chances.sum())
+            pool = StructurePool.join([w.as_pool(w.draw(n, rng)) for w, n in zip(walkers, numbers) if n])
+            keys, fresh = structure_keys(pool).tolist(), []
+            for index in rng.permutation(len(pool)).tolist():
+                if keys[index] not in seen and n_found + len(fresh) < count:
+                    seen.add(keys[index])
+                    fresh.append(index)
+            pools.append(pool.take(np.array(fresh, dtype=int)))
+            n_found, n_fruitless = n_found + len(fresh), 0 if fresh else n_fruitless + n_draws
+            bar.update(len(fresh))
+            if n_fruitless > 2000:
+                raise ValueError(
+                    f'{count} structures were asked for, but only {n_found} distinct ones were found in these cells; '
+                    'ask for fewer, use larger cells, or loosen the ranges and minimum distances.'
+                )
+    return StructurePool.join(pools)

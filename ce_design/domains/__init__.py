@@ -1,0 +1,1 @@
+"""Domain matrices: the second moments of the cluster vectors of a population."""

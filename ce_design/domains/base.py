@@ -1,0 +1,72 @@
+"""The base class of all domains."""
+
+import numpy as np
+import pandas as pd
+from icet import ClusterSpace
+from numpy.typing import ArrayLike
+
+from ce_design.adapters.compositions import Region, describe_region
+from ce_design.adapters.pool import StructurePool
+from ce_design.adapters.snapshot import Snapshot, take_snapshot
+from ce_design.runtime import Array, Seed, read_only, resolve_seed
+from ce_design.search.checks import check_count, check_semidefinite
+
+
+class DomainMatrix:
+    """D = ⟨xᵀx⟩ over a population of structures (Mueller and Ceder, 2010, Eq. 22).
+
+    Use a subclass, or this class to give a matrix of your own a description.
+
+    Attributes
+    ----------
+    matrix
+        D, of shape (p, p), in icet's basis and column order.
+    description
+        The population in words.
+    """
+
+    def __init__(self, cluster_space: ClusterSpace, matrix: ArrayLike, description: str = 'a given matrix') -> None:
+        snapshot = take_snapshot(cluster_space)
+        self._store(snapshot, check_semidefinite(matrix, len(snapshot), 'domain'), description)
+
+    def _store(self, snapshot: Snapshot, matrix: Array, description: str) -> None:
+        self.snapshot = snapshot
+        self.matrix = read_only((matrix + matrix.T) / 2)
+        self.description = description
+
+    @property
+    def mean(self) -> Array:
+        """⟨x⟩, of shape (p,). It is the first row of D, because every cluster vector starts with 1."""
+        return self.matrix[0]
+
+    def sample(self, n_structures: int, *, random_seed: Seed = None) -> StructurePool:
+        """Draw structures from the population. Infinite crystals give cells of about 100 active sites."""
+        count = check_count(n_structures, 'n_structures')
+        return self._draw(count, np.random.default_rng(resolve_seed(random_seed)))
+
+    def sample_compositions(self, n_compositions: int, *, random_seed: Seed = None) -> pd.DataFrame:
+        """Draw site fractions, with a column such as ``A:Ag`` for each species of each sublattice or class."""
+        count = check_count(n_compositions, 'n_compositions')
+        region = self._region()
+        return region.to_dataframe(self._draw_fractions(count, np.random.default_rng(resolve_seed(random_seed)), region))
+
+    def __repr__(self) -> str:
+        return f'{type(self).__name__}: {self.description}'
+
+    def _region(self) -> Region:
+        """The groups of sites by which compositions are reported."""
+        return describe_region(self.snapshot.lattice)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> StructurePool:
+        raise ValueError(f'{self!r} is a matrix with no structures behind it; sample from another domain.')
+
+    def _draw_fractions(self, count: int, rng: np.random.Generator, region: Region) -> Array:
+        return self._draw(count, rng).fractions(region.groups)
+
+
+def resolve_domain(cluster_space: ClusterSpace, domain: DomainMatrix | ArrayLike) -> DomainMatrix:
+    """Return a domain of this cluster space, from a domain or a plain array."""
+    if not isinstance(domain, DomainMatrix):
+        return DomainMatrix(cluster_space, domain)
+    take_snapshot(cluster_space).check_same(domain.snapshot, 'domain')
+    return domain

@@ -1,0 +1,74 @@
+"""The domains that a designer uses when none is given."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from icet import ClusterSpace
+
+from ce_design.adapters.cell_compositions import CellCompositions
+from ce_design.adapters.compositions import BySpecies, Region, describe_region
+from ce_design.adapters.pool import StructurePool
+from ce_design.adapters.snapshot import Snapshot, take_snapshot
+from ce_design.domains.base import DomainMatrix
+from ce_design.domains.cells import OrderedDomain, SupercellDomain
+from ce_design.domains.crystals import UniformCompositionDomain, sample_alloys
+from ce_design.domains.empirical import EmpiricalDomain, MixtureDomain, second_moments
+from ce_design.domains.moments import Variables
+from ce_design.runtime import Array
+from ce_design.search.tau import Information
+
+ALLOY_SHARE = 0.1
+ORDERED_SIZE = 8
+
+
+class _AlloysLikeCandidates(DomainMatrix):
+    """Infinite random alloys at the distinct compositions of a pool."""
+
+    def __init__(self, snapshot: Snapshot, pool: StructurePool, measurable: Information | None) -> None:
+        region = describe_region(snapshot.lattice)
+        fractions = pool.fractions(region.groups)
+        marks = fractions @ np.sqrt(2 + np.arange(fractions.shape[1]) * np.pi)
+        self._fractions = fractions[np.unique(marks.round(10), return_index=True)[1]]
+        vectors = Variables(snapshot, region).alloy_vectors(self._fractions)
+        if measurable is not None:
+            vectors -= vectors @ measurable.null_space @ measurable.null_space.T
+        text = f'random alloys at their {len(vectors):,} compositions'
+        self._store(snapshot, second_moments(vectors, np.full(len(vectors), 1 / len(vectors))), text)
+
+    def _draw_fractions(self, count: int, rng: np.random.Generator, region: Region) -> Array:
+        return self._region().regroup(rng.choice(self._fractions, count), region)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> StructurePool:
+        return sample_alloys(self.snapshot, self._region(), rng.choice(self._fractions, count), rng)
+
+
+def domain_of_candidates(
+    snapshot: Snapshot, pool: StructurePool, vectors: Array, distinct: Array, measurable: Information | None
+) -> DomainMatrix:
+    """The ``distinct`` candidates themselves, and a share of random alloys at their compositions.
+
+    Without a prior, the alloys count only as far as the candidates can measure them, so that τ is finite.
+    """
+    own = EmpiricalDomain._from_vectors(snapshot, pool, vectors, distinct.astype(float))
+    own.description = f'the {distinct.sum():,} candidates'
+    return MixtureDomain([own, _AlloysLikeCandidates(snapshot, pool, measurable)], [1 - ALLOY_SHARE, ALLOY_SHARE])
+
+
+def domain_of_lattice(
+    cluster_space: ClusterSpace,
+    ranges: BySpecies | None = None,
+    charges: Mapping[str, float] | None = None,
+    cells: StructurePool | None = None,
+) -> DomainMatrix:
+    """Ordered structures and random alloys in equal parts, for a designer with no candidates.
+
+    Constraints can leave few small cells, so under them the occupations of ``cells`` count as well.
+    """
+    region = describe_region(take_snapshot(cluster_space).lattice, ranges=ranges, charges=charges)
+    parts: list[DomainMatrix] = [UniformCompositionDomain(cluster_space, ranges=ranges, charges=charges)]
+    if any(not CellCompositions(region, size).is_empty for size in range(1, ORDERED_SIZE + 1)):
+        parts.append(OrderedDomain(cluster_space, ORDERED_SIZE, ranges=ranges, charges=charges))
+    if region.constraints and cells is not None:
+        smallest = cells[np.argmin(cells.n_sites)]
+        parts.append(SupercellDomain(cluster_space, smallest, concentrations='uniform', ranges=ranges, charges=charges))
+    return MixtureDomain(parts)

@@ -1,0 +1,1 @@
+"""Designs, audits and the files that carry them."""

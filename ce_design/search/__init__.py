@@ -1,0 +1,1 @@
+"""τ, its updates, the searches and the lower bound. This layer sees arrays only."""

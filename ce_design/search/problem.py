@@ -1,0 +1,128 @@
+"""A selection problem: the pool, the limits on a design, and well-conditioned coordinates."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from ce_design.runtime import Array
+from ce_design.search.tau import Information, Objective, compress
+
+CHUNK_ELEMENTS = 2**20
+# Searches add this to the whitened information, so that singular designs score high but finite.
+RIDGE = 1e-6
+
+
+@dataclass(frozen=True)
+class RowPool:
+    """The rows ``matrix[available]``, which may be too many to copy."""
+
+    matrix: Array
+    available: Array
+
+    def __len__(self) -> int:
+        return len(self.available)
+
+    def __getitem__(self, positions: Array | slice) -> Array:
+        return np.asarray(self.matrix[self.available[positions]], dtype=float)
+
+    def chunks(self) -> Iterator[Array]:
+        """The rows, a few megabytes at a time."""
+        width = self.matrix.shape[1]
+        step = max(CHUNK_ELEMENTS // width, 4 * width)
+        for start in range(0, len(self), step):
+            yield self[start : start + step]
+
+    @cached_property
+    def factor(self) -> Array:
+        """At most p rows with the Gram matrix of the whole pool."""
+        factor = np.zeros((0, self.matrix.shape[1]))
+        for chunk in self.chunks():
+            factor = compress(np.vstack([factor, chunk]))
+        return factor
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a design may hold: exactly ``count`` rows, rows that cost at most ``budget``, or both."""
+
+    costs: Array
+    count: int | None = None
+    budget: float = np.inf
+
+    def take(self, positions: Array) -> 'Limits':
+        """The same limits on a part of the pool."""
+        return Limits(self.costs[positions], self.count, self.budget)
+
+    @cached_property
+    def prices(self) -> Array:
+        """The costs as shares of the budget, kept above zero so that they can divide."""
+        return np.maximum(self.costs / self.budget, 1e-9)
+
+    @cached_property
+    def most_rows(self) -> int:
+        """The size of the largest design allowed."""
+        if self.count is not None:
+            return self.count
+        return int(np.searchsorted(np.cumsum(np.sort(self.costs)), self.budget, side='right'))
+
+    def best_total(self, values: Array) -> tuple[float, Array]:
+        """Bound the sum of non-negative values over any allowed design from above.
+
+        Also returns each row's merit: its value set against what it uses of the limits.
+        """
+        if self.count is None:
+            merits = values / self.prices
+            order = np.argsort(-merits)
+            prices = self.costs[order] / self.budget
+            room = 1 - (np.cumsum(prices) - prices)
+            return float(values[order] @ np.clip(room / np.maximum(prices, 1e-300), 0, 1)), merits
+        count = self.count
+        if self.budget == np.inf:
+            return float(np.partition(values, -count)[-count:].sum()), values
+
+        # Every non-negative multiplier of the budget gives a bound.
+        def total(multiplier: float) -> float:
+            net = values - multiplier * self.costs / self.budget
+            return float(multiplier + np.partition(net, -count)[-count:].sum())
+
+        found = minimize_scalar(total, bounds=(0, 10 * total(0)), method='bounded', options={'maxiter': 25})
+        return min(found.fun, total(0)), values - found.x * self.prices
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Coordinates in which a typical design has unit information and D is diagonal.
+
+    τ does not depend on the basis (Eq. 31), and these keep low-rank updates accurate.
+
+    Attributes
+    ----------
+    transform
+        Takes rows into the frame, of shape (p, rank).
+    known
+        Λ plus the information of the fixed data, in the frame.
+    spectrum
+        The diagonal of D in the frame.
+    """
+
+    transform: Array
+    known: Array
+    spectrum: Array
+
+    @classmethod
+    def create(cls, objective: Objective, typical_rows: Array) -> 'Frame':
+        """The frame for designs whose information is about that of ``typical_rows``."""
+        whitener = Information(objective.known_rows, typical_rows).whitener
+        spectrum, rotation = np.linalg.eigh(whitener.T @ objective.domain @ whitener)
+        spectrum[spectrum < 1e-15 * spectrum[-1]] = 0
+        transform = whitener @ rotation
+        known = objective.known_rows @ transform
+        return cls(transform, known.T @ known, spectrum)
+
+    @cached_property
+    def ridged(self) -> Array:
+        """``known`` made invertible."""
+        return self.known + RIDGE * np.eye(len(self.known))
