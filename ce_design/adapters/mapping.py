@@ -18,6 +18,7 @@ from ce_design.adapters.cell_matching import (
     rotated_placements,
 )
 from ce_design.adapters.equivalence import structure_keys
+from ce_design.adapters.ideal import read_ideal
 from ce_design.adapters.lattice import Lattice, shortest_distance
 from ce_design.adapters.pool import StructurePool
 from ce_design.adapters.supercells import cell_index, count_cells, hermite_form
@@ -51,8 +52,11 @@ class Mapper:
         self._max_displacement = min(MAX_DISPLACEMENT * self._spacing, DISPLACEMENT_CAP)
         self._vacant_allowed = lattice.occupation_of[:, 0] >= 0
 
-    def map(self, structure: Atoms) -> StructurePool:
-        """Return the ideal structure as a pool of one. A ValueError's text completes 'Structure i: …'."""
+    def map(self, structure: Atoms, hint: Atoms | None = None) -> StructurePool:
+        """Return the ideal structure as a pool of one. Of equally good readings, ``hint`` wins.
+
+        A ValueError's text completes 'Structure i: …'.
+        """
         lattice = self._lattice
         if not np.isfinite(structure.positions).all() or not np.isfinite(structure.cell.array).all():
             raise ValueError('its positions or cell hold NaN or infinity')
@@ -86,7 +90,7 @@ class Mapper:
                 self._read_all(rotated_placements(lattice, vectors, size, reach), positions, numbers, readings, False)
             if _rival_limit(readings) <= strain:
                 break
-        return self._decide(readings)
+        return self._decide(readings, hint)
 
     def _size_range(self, numbers: Array) -> tuple[int, int]:
         """The fewest and the most primitive cells that these atoms can fill."""
@@ -133,7 +137,7 @@ class Mapper:
                     readings.append(Reading(form, occupation, misfit, in_place))
         return readings
 
-    def _decide(self, readings: list[Reading]) -> StructurePool:
+    def _decide(self, readings: list[Reading], hint: Atoms | None) -> StructurePool:
         if not readings and self._closest < np.inf:
             raise ValueError(
                 f'it is off the lattice: at best an atom lies {self._closest:.2f} Å from its site (the limits are '
@@ -147,7 +151,10 @@ class Mapper:
         limit = _rival_limit(readings)
         rivals = sorted((r for r in readings if r.misfit <= limit), key=lambda r: (not r.in_place, r.misfit))
         pool = StructurePool.from_blocks(self._lattice, [(r.form, r.occupation[None]) for r in rivals])
-        if not rivals[0].in_place and len(set(structure_keys(pool))) > 1:
+        keys = structure_keys(pool)
+        if hint is not None and len(hinted := np.flatnonzero(np.isin(keys, structure_keys(read_ideal(self._lattice, [hint])[0])))):
+            return pool[hinted[:1]]
+        if not rivals[0].in_place and len(set(keys)) > 1:
             raise ValueError(
                 'its mapping is ambiguous: different occupations of the lattice fit it about equally well; '
                 'give it in the orientation and origin of the parent cell'

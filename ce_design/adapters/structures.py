@@ -13,6 +13,7 @@ from ce_design.adapters.mapping import Mapper
 from ce_design.adapters.pool import StructurePool
 from ce_design.adapters.snapshot import Snapshot, take_snapshot
 from ce_design.runtime import Array, progress_bar
+from ce_design.search.checks import list_some
 
 Structures = Iterable[Atoms] | StructureContainer | Atoms
 
@@ -20,11 +21,11 @@ Structures = Iterable[Atoms] | StructureContainer | Atoms
 class MappingError(ValueError):
     """Some structures do not fit the lattice. ``causes`` maps the index of each to the reason."""
 
-    def __init__(self, causes: dict[int, str], name: str = 'structures') -> None:
+    def __init__(self, causes: dict[int, str], name: str = 'structures', labels: Sequence[str] = ()) -> None:
         self.causes = causes
         first, *others = causes
-        more = f' {len(others)} more do not fit either: {_shorten(others)}.' if others else ''
-        super().__init__(f'Structure {first} of {name}: {causes[first]}.{more} Correct or remove what does not fit.')
+        more = f' {len(others)} more do not fit either: {list_some([labels[k] for k in others] if labels else others)}.' if others else ''
+        super().__init__(f'{labels[first] if labels else f"Structure {first} of {name}"}: {causes[first]}.{more} Correct or remove what does not fit.')
 
     def __reduce__(self) -> tuple:
         return type(self), (self.causes,)
@@ -55,7 +56,7 @@ class Intake:
         return snapshot.vectors(self.pool, n_jobs) if self.stored_vectors is None else self.stored_vectors
 
 
-def take_in(snapshot: Snapshot, structures: Structures, name: str = 'structures') -> Intake:
+def take_in(snapshot: Snapshot, structures: Structures, name: str = 'structures', labels: Sequence[str] = ()) -> Intake:
     """Put structures on the lattice, or raise an error that names those that do not fit."""
     if isinstance(structures, StructurePool) and structures.lattice.fingerprint == snapshot.lattice.fingerprint:
         return Intake(structures)
@@ -72,7 +73,7 @@ def take_in(snapshot: Snapshot, structures: Structures, name: str = 'structures'
     originals = list_atoms(structures, name)
     pool, exact, causes = map_structures(snapshot.lattice, originals)
     if causes:
-        raise MappingError(causes, name)
+        raise MappingError(causes, name, labels)
     return Intake(pool, originals, exact, stored_vectors)
 
 
@@ -90,8 +91,11 @@ def list_atoms(structures: Structures, name: str) -> list[Atoms]:
     return listed
 
 
-def map_structures(lattice: Lattice, structures: Sequence[Atoms]) -> tuple[StructurePool, Array, dict[int, str]]:
-    """Return those that fit the lattice, whether each input was exact, and why the others do not fit."""
+def map_structures(lattice: Lattice, structures: Sequence[Atoms], hints: Sequence[Atoms | None] = ()) -> tuple[StructurePool, Array, dict[int, str]]:
+    """Return those that fit the lattice, whether each input was exact, and why the others do not fit.
+
+    ``hints`` are the ideal structures that the inputs started from, where those are known.
+    """
     ideal, deviations = read_ideal(lattice, structures)
     others = np.flatnonzero(deviations >= ON_LATTICE).tolist()
     if not others:
@@ -101,7 +105,7 @@ def map_structures(lattice: Lattice, structures: Sequence[Atoms]) -> tuple[Struc
     with progress_bar('Mapping onto the lattice', len(others)) as bar:
         for index in others:
             try:
-                pools.append(mapper.map(structures[index]))
+                pools.append(mapper.map(structures[index], hints[index] if hints else None))
                 positions.append(index)
             except ValueError as error:
                 causes[index] = str(error)
@@ -128,7 +132,3 @@ def map_to_lattice(cluster_space: ClusterSpace, structures: Structures) -> list[
     """
     intake = take_in(take_snapshot(cluster_space), structures)
     return [intake.structure(index) for index in range(len(intake))]
-
-
-def _shorten(indices: list[int]) -> str:
-    return ', '.join(map(str, indices[:10])) + (', …' if len(indices) > 10 else '')

@@ -9,6 +9,9 @@ import numpy as np
 from ce_design.adapters.equivalence import project, structure_keys
 from ce_design.adapters.pool import StructurePool
 from ce_design.adapters.snapshot import Snapshot
+from ce_design.adapters.structures import Intake
+from ce_design.candidates.costs import Cost, cubic_cost, evaluate_costs
+from ce_design.search.checks import check_positive
 from ce_design.candidates.sampling import draw_distinct
 from ce_design.candidates.walk_kernel import Score
 from ce_design.candidates.walker import Walker
@@ -27,11 +30,25 @@ HOT, COLD = 0.2, 0.005
 
 @dataclass(frozen=True)
 class Budget:
-    """A limit on the summed ``cost`` of pools. ``max_atoms`` inverts it where the cost allows that."""
+    """A limit on the summed cost of a batch."""
 
     total: float
-    cost: Callable[[StructurePool], Array]
-    max_atoms: Callable[[float], float]
+    function: Cost
+
+    @classmethod
+    def create(cls, budget: float | None, cost: Cost) -> 'Budget':
+        """Check a user's budget and cost."""
+        if cost is not None and not callable(cost):
+            raise TypeError(f'cost is a {type(cost).__name__}; generate makes new structures, so give a function of Atoms.')
+        return cls(np.inf if budget is None else check_positive(budget, 'budget'), cost)
+
+    def cost(self, pool: StructurePool) -> Array:
+        """The cost of each structure."""
+        return evaluate_costs(self.function, Intake(pool))
+
+    def max_atoms(self, room: float) -> float:
+        """The most atoms that ``room`` pays for, where the cost is the default one."""
+        return np.cbrt(room) + 1e-9 if self.function in (None, cubic_cost) else np.inf
 
 
 @dataclass(frozen=True)

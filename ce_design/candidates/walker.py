@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from ase import Atoms
 
 from ce_design.adapters.cell_compositions import CellCompositions
 from ce_design.adapters.counting import Counter, build_counter
@@ -28,6 +29,11 @@ class Walker:
     def n_active(self) -> int:
         """The number of sites that can change."""
         return self.compositions.size * int(np.sum(self._lattice.n_species > 1))
+
+    @property
+    def supercell(self) -> Atoms:
+        """The cell, with the first species on every site."""
+        return self.as_pool(np.zeros(self.compositions.size * len(self._lattice)))[0]
 
     def as_pool(self, occupations: Array) -> StructurePool:
         """Rows of occupations as structures."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from ase import Atoms
 from icet import ClusterSpace
 
 from ce_design.adapters.cell_compositions import CellCompositions
@@ -58,17 +59,16 @@ def domain_of_lattice(
     cluster_space: ClusterSpace,
     ranges: BySpecies | None = None,
     charges: Mapping[str, float] | None = None,
-    cells: StructurePool | None = None,
+    supercell: Atoms | None = None,
 ) -> DomainMatrix:
     """Ordered structures and random alloys in equal parts, for a designer with no candidates.
 
-    Constraints can leave few small cells, so under them the occupations of ``cells`` count as well.
+    Constraints can leave few small cells, so under them the occupations of ``supercell`` count as well.
     """
     region = describe_region(take_snapshot(cluster_space).lattice, ranges=ranges, charges=charges)
     parts: list[DomainMatrix] = [UniformCompositionDomain(cluster_space, ranges=ranges, charges=charges)]
     if any(not CellCompositions(region, size).is_empty for size in range(1, ORDERED_SIZE + 1)):
         parts.append(OrderedDomain(cluster_space, ORDERED_SIZE, ranges=ranges, charges=charges))
-    if region.constraints and cells is not None:
-        smallest = cells[np.argmin(cells.n_sites)]
-        parts.append(SupercellDomain(cluster_space, smallest, concentrations='uniform', ranges=ranges, charges=charges))
+    if region.constraints and supercell is not None:
+        parts.append(SupercellDomain(cluster_space, supercell, concentrations='uniform', ranges=ranges, charges=charges))
     return MixtureDomain(parts)

@@ -1,5 +1,6 @@
 """Checks of the numbers and arrays that users pass in."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -7,6 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ce_design.runtime import Array
+
+
+def list_some(items: Sequence[object], most: int = 8) -> str:
+    """The first few items, and how many more there are."""
+    more = f' and {len(items) - most} more' if len(items) > most else ''
+    return ', '.join(map(str, items[:most])) + more or 'none'
 
 
 def check_count(value: Any, name: str, least: int = 1) -> int:

@@ -1,5 +1,6 @@
 """Selection by count, budget or target τ, with errors that say what would work."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
@@ -22,6 +23,8 @@ from ce_design.search.tau import Objective
 from ce_design.search.updates import greedy_order
 
 MAX_PARAMETERS = 5000
+FINITE = 1e300
+QUICK = SearchOptions(random_seed=0, effort=0.3)
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Selector:
         self, objective: Objective, pool: RowPool, costs: Array, required: Array, required_costs: Array
     ) -> None:
         self._objective, self._pool, self._costs = objective, pool, costs
-        self._required, self._required_costs = required, required_costs
+        self.required, self._required_costs = required, required_costs
         self._given = objective.given(required)
 
     def select(self, request: Request, options: SearchOptions) -> RowSelection:
@@ -68,20 +71,44 @@ class Selector:
         if request.target_tau is None:
             found = self._solve(request.count, request.budget, options)
             if found.tau == np.inf:
-                raise ValueError(self._explain_infinite(request, found, options))
+                raise ValueError(self._explain_infinite(request, found))
         else:
             found = self._reach(request, request.target_tau, options)
-        rows = np.vstack([self._required, self._pool[found.indices]])
+        rows = np.vstack([self.required, self._pool[found.indices]])
         costs = np.concatenate([self._required_costs, self._costs[found.indices]])
-        indices = np.concatenate([-1 - np.arange(len(self._required)), self._pool.available[found.indices]])
+        indices = np.concatenate([-1 - np.arange(len(self.required)), self._pool.available[found.indices]])
         with one_thread():
             frame = Frame.create(self._objective, rows)
             prices = costs if request.by_cost else np.ones(len(rows))
-            order = greedy_order(rows @ frame.transform, frame, prices, len(self._required))
+            order = greedy_order(rows @ frame.transform, frame, prices, len(self.required))
         return replace(found, indices=read_only(indices[order], int))
 
+    def trace(
+        self, counts: Iterable[int] | None, budgets: Iterable[float] | None, options: SearchOptions
+    ) -> list[tuple[int, float, float, float]]:
+        """The size, cost, τ and lower bound of a design for each count and each budget."""
+        if counts is None and budgets is None:
+            size = len(self._given.domain)
+            counts = np.unique(np.clip(np.rint(size * np.geomspace(0.25, 4, 9)), 1, len(self._pool))).astype(int)
+        requests = [Request(count=count) for count in (() if counts is None else counts)]
+        requests += [Request(budget=budget) for budget in (() if budgets is None else budgets)]
+        points = []
+        for request in requests:
+            found = self._solve(request.count, request.budget, options)
+            if found.stop_reason == 'interrupted':
+                break
+            points.append((request.count or len(found.indices), self._costs[found.indices].sum(), found.tau, found.lower_bound))
+        return points
+
+    def count_to_reach(self, target: float) -> int | None:
+        """The fewest rows that a quick search needs for a τ, or for any finite one; ``None`` if none do."""
+        target = min(target, FINITE)
+        if not self._given.tau(self._pool.factor) <= target:
+            return None
+        return len(self.required) + len(self._reach(Request(target_tau=target), target, QUICK).indices)
+
     def _solve(self, count: int | None, budget: float | None, options: SearchOptions) -> RowSelection:
-        n_required, spent = len(self._required), self._required_costs.sum()
+        n_required, spent = len(self.required), self._required_costs.sum()
         if count is not None and count < n_required:
             raise ValueError(f'{n_required} structures are required, but only {count} asked for; raise the count.')
         if count is not None and count > n_required + len(self._pool):
@@ -102,7 +129,7 @@ class Selector:
     def _reach(self, request: Request, target: float, options: SearchOptions) -> RowSelection:
         """Bisect for the least count, or the least cost, at which the search reaches the target."""
         options = replace(options, use_all_time=False)
-        n_required, spent = len(self._required), self._required_costs.sum()
+        n_required, spent = len(self.required), self._required_costs.sum()
         nothing = solve(self._given, self._pool, Limits(self._costs, 0), options)
         if nothing.tau <= target:
             return nothing
@@ -148,7 +175,7 @@ class Selector:
                 best, low = replace(best, stop_reason=trial.stop_reason), middle
         return best
 
-    def _explain_infinite(self, request: Request, found: RowSelection, options: SearchOptions) -> str:
+    def _explain_infinite(self, request: Request, found: RowSelection) -> str:
         domain = self._given.domain
         if missing := self._given.information(self._pool.factor).count_unmeasured(domain):
             return (
@@ -157,15 +184,13 @@ class Selector:
             )
         if found.stop_reason != 'finished':
             return f'The search stopped ({found.stop_reason}) before it found a finite τ; give it more time.'
-        quick = SearchOptions(options.random_seed, effort=0.3)
-        needed = self._reach(Request(target_tau=1e300), 1e300, quick)
-        count = len(self._required) + len(needed.indices)
+        count = max(self.count_to_reach(FINITE) or 0, 1 + (request.count or 0) * (request.budget is None))
         if request.budget is None or count > (request.count or count):
             return (
                 f'No set of {request.count} structures was found with a finite τ: least squares needs {count} '
                 f'for this domain. Ask for at least {count}, or use a prior.'
             )
-        cheapest = self._reach(Request(target_tau=1e300, by_cost=True), 1e300, quick)
+        cheapest = self._reach(Request(target_tau=FINITE, by_cost=True), FINITE, QUICK)
         cost = self._required_costs.sum() + self._costs[cheapest.indices].sum()
         return (
             f'No set within the budget of {request.budget:g} was found with a finite τ: least squares needs '

@@ -1,0 +1,315 @@
+"""The front of the package: score, select, generate and audit training sets."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from ase import Atoms
+from icet import ClusterSpace
+from numpy.typing import ArrayLike
+
+from ce_design.adapters.compact_cells import Supercells, resolve_supercells
+from ce_design.adapters.compositions import BySpecies, describe_region
+from ce_design.adapters.equivalence import first_equivalents, project
+from ce_design.adapters.pool import StructurePool
+from ce_design.adapters.snapshot import take_snapshot
+from ce_design.adapters.structures import Intake, Structures, take_in
+from ce_design.candidates.choices import Choices, Required, RequiredSet
+from ce_design.candidates.costs import Cost, evaluate_costs
+from ce_design.candidates.distances import MinDistance
+from ce_design.candidates.generation import BatchAnnealer, Budget
+from ce_design.candidates.sampling import build_walkers
+from ce_design.domains.base import DomainMatrix, resolve_domain
+from ce_design.domains.crystals import locate_composition
+from ce_design.domains.defaults import domain_of_candidates, domain_of_lattice
+from ce_design.priors import DecayPrior, PriorLike, resolve_prior
+from ce_design.results.audit import Audit, composition_grid, find_gaps, find_redundant, tabulate_alloys
+from ce_design.results.design import Design
+from ce_design.runtime import Array, Seed, one_thread, read_only
+from ce_design.search.checks import check_amounts, check_count, check_positive
+from ce_design.search.problem import RowPool
+from ce_design.search.selection import Request, Selector, search_options
+from ce_design.search.solver import RowSelection
+from ce_design.search.tau import Information, Objective
+from ce_design.search.updates import greedy_order
+
+
+class TrainingSetDesigner:
+    """Chooses training structures that minimise τ = (XᵀX + Λ)⁻¹ : D (Mueller and Ceder, 2010).
+
+    Parameters
+    ----------
+    candidates
+        The structures that :meth:`select` picks from.
+    domain
+        The population to predict. By default: 90% the candidates and 10% random alloys at their
+        compositions or, with no candidates, ordered structures and random alloys.
+    prior
+        A prior, the matrix Λ, or ``None`` for least squares.
+    base_structures
+        Structures that are already calculated. They count in τ and are never picked again.
+    weights, base_weights
+        The weight in the fit of each candidate and each base structure.
+    sigma
+        The noise in eV per site, such as ``Fit.sigma``. It lets :meth:`select` take a target in meV.
+    n_jobs
+        The number of joblib workers, for cluster vectors and annealing chains.
+    """
+
+    def __init__(
+        self,
+        cluster_space: ClusterSpace,
+        candidates: Structures = (),
+        *,
+        domain: DomainMatrix | ArrayLike | None = None,
+        prior: PriorLike = DecayPrior(),
+        base_structures: Structures = (),
+        weights: ArrayLike | None = None,
+        base_weights: ArrayLike | None = None,
+        sigma: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._snapshot = take_snapshot(cluster_space)
+        self.cluster_space, self.prior, self._n_jobs = cluster_space.copy(), prior, n_jobs
+        self.sigma = None if sigma is None else check_positive(sigma, 'sigma')
+        self._precision = resolve_prior(cluster_space, prior)
+        self._given_domain = None if domain is None else resolve_domain(cluster_space, domain)
+        self._choices = Choices(self._snapshot, candidates, n_jobs)
+        self._roots = np.sqrt(check_amounts(weights, len(self._choices), 'weights'))
+        self._rows = self._choices.vectors if weights is None else self._choices.vectors * self._roots[:, None]
+        self._base, self._base_rows = self._weigh(base_structures, base_weights, 'base_structures')
+
+    @cached_property
+    def domain(self) -> DomainMatrix:
+        """The population that τ averages over."""
+        choices = self._choices
+        if self._given_domain is not None:
+            return self._given_domain
+        if not len(choices):
+            return domain_of_lattice(self.cluster_space)
+        everything = np.arange(len(choices))
+        measurable = Information(self._base_rows, RowPool(self._rows, everything).factor) if self.prior is None else None
+        return domain_of_candidates(self._snapshot, choices.intake.pool, choices.vectors, choices.classes == everything, measurable)
+
+    def score(self, structures: Structures = (), weights: ArrayLike | None = None) -> float:
+        """τ of the base structures plus these. It is infinite if part of the domain is left unmeasured."""
+        return self._objective.tau(self._weigh(structures, weights, 'structures')[1])
+
+    def tau_vs_composition(
+        self,
+        structures: Structures = (),
+        compositions: Iterable[BySpecies] | None = None,
+        weights: ArrayLike | None = None,
+    ) -> pd.DataFrame:
+        """τ of the infinite random alloy at each composition (the paper's Fig. 1), by default on a grid."""
+        information = self._objective.information(self._weigh(structures, weights, 'structures')[1])
+        if compositions is None:
+            return tabulate_alloys(self._snapshot, information, composition_grid(self._snapshot, self._choices.intake.pool))
+        plain = describe_region(self._snapshot.lattice)
+        located = [locate_composition(self._snapshot, concentrations) for concentrations in compositions]
+        return tabulate_alloys(self._snapshot, information, np.vstack([r.regroup(f[None], plain) for r, f in located]))
+
+    def select(
+        self,
+        n_structures: int | None = None,
+        *,
+        budget: float | None = None,
+        cost: Cost = None,
+        target_tau: float | None = None,
+        target_mev: float | None = None,
+        required: Required = (),
+        effort: float = 1.0,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        random_seed: Seed = None,
+    ) -> Design:
+        """Pick the candidates with the lowest τ. Ctrl-C ends the search with the best design so far.
+
+        Parameters
+        ----------
+        n_structures
+            Pick exactly this many. With a target, at most this many.
+        budget
+            The most that the batch may cost.
+        cost
+            A function of Atoms, or one number per candidate. By default, the number of real atoms cubed.
+        target_tau
+            Return the smallest design that reaches this τ or, given ``cost`` or ``budget``, the cheapest.
+        target_mev
+            A target for σ√τ in meV per site, for a designer with a ``sigma``.
+        required
+            Indices of candidates, or Atoms, that must be picked. They are part of the count and the budget.
+        effort
+            Scales the length of the search.
+        time_limit
+            Seconds. The search goes on until they are up or its chains agree, so the seed no longer fixes it.
+        n_jobs
+            The number of joblib workers for the chains. It does not change the design.
+        """
+        options = search_options(random_seed, effort, time_limit, n_jobs or self._n_jobs, isinstance(self.prior, DecayPrior))
+        if target_mev is not None:
+            if self.sigma is None or target_tau is not None:
+                raise ValueError('target_mev needs a designer with a sigma, such as Fit.sigma, and no target_tau.')
+            target_tau = (check_positive(target_mev, 'target_mev') / 1000 / self.sigma) ** 2
+        request = Request(n_structures, budget, target_tau, by_cost=budget is not None or cost is not None)
+        fixed = self._choices.resolve(required, self._base)
+        selector, costs, fixed_costs = self._selector(cost, fixed)
+        found = selector.select(request, options)
+        picks = [
+            (self._choices.intake.structure(k), k, self._rows[k], costs[k]) if k >= 0 else
+            (fixed.intake.structure(-1 - k), fixed.indices[-1 - k], selector.required[-1 - k], fixed_costs[-1 - k])
+            for k in found.indices
+        ]  # fmt: skip
+        structures, indices, rows, prices = map(list, zip(*picks)) if picks else ([], [], [], [])
+        found = replace(found, indices=np.array(indices))
+        return self._design(structures, np.array(rows), prices, found, self.domain, self._choices.intake.pool.recipe)
+
+    def learning_curve(
+        self,
+        counts: Iterable[int] | None = None,
+        *,
+        budgets: Iterable[float] | None = None,
+        cost: Cost = None,
+        effort: float = 0.3,
+        random_seed: Seed = None,
+    ) -> pd.DataFrame:
+        """τ, its lower bound and the cost of the best design for each count, or for each budget.
+
+        By default the counts run from a quarter of the number of parameters to four times that number.
+        With a ``sigma`` the table also gives σ√τ in meV.
+        """
+        options = search_options(random_seed, effort, None, self._n_jobs, isinstance(self.prior, DecayPrior))
+        selector = self._selector(cost, self._choices.resolve((), self._base))[0]
+        curve = pd.DataFrame(selector.trace(counts, budgets, options), columns=['n_structures', 'cost', 'tau', 'lower_bound'])
+        return curve if self.sigma is None else curve.assign(error_mev=1000 * self.sigma * np.sqrt(curve['tau']))
+
+    def generate(
+        self,
+        n_structures: int,
+        supercells: Supercells,
+        *,
+        ranges: BySpecies | None = None,
+        charges: Mapping[str, float] | None = None,
+        min_distance: MinDistance | None = None,
+        budget: float | None = None,
+        cost: Cost = None,
+        effort: float = 1.0,
+        time_limit: float | None = None,
+        random_seed: Seed = None,
+    ) -> Design:
+        """Design the occupations of cells that are too large to enumerate.
+
+        Parameters
+        ----------
+        supercells
+            Cells as Atoms, or sizes in primitive cells, for which compact cells that alias the fewest
+            pairs are proposed. Each structure takes the cell that serves it best.
+        ranges, charges, min_distance
+            As in :func:`enumerate_candidates`. A designer with neither a domain nor candidates narrows its
+            default domain to the ranges and charges; ``Design.domain`` is the one that was used.
+        budget, cost, effort, time_limit
+            As in :meth:`select`; here ``cost`` must be a function, and ``time_limit`` only shortens.
+        """
+        options = search_options(random_seed, effort, time_limit)
+        count, snapshot = check_count(n_structures, 'n_structures'), self._snapshot
+        limit = Budget.create(budget, cost)
+        forms = resolve_supercells(snapshot, supercells, 3, alias_free=True)
+        walkers = build_walkers(describe_region(snapshot.lattice, ranges=ranges, charges=charges), forms, min_distance)
+        if (ranges or charges) and self._given_domain is None and not len(self._choices):
+            smallest = min(walkers, key=lambda walker: walker.n_active)
+            domain = domain_of_lattice(self.cluster_space, ranges, charges, smallest.supercell)
+        else:
+            domain = self.domain
+        annealer = BatchAnnealer(snapshot, self._objective_for(domain), walkers, self._base, count, limit, options)
+        pool, history, stop_reason = annealer.run()
+        rows, costs = snapshot.vectors(pool), limit.cost(pool)
+        order = greedy_order(rows @ annealer.frame.transform, annealer.frame, np.ones(count) if budget is None else costs)
+        found = RowSelection(np.full(count, -1), np.nan, np.nan, np.array(history), options.random_seed, stop_reason)
+        settings = {'supercells': forms.tolist(), 'ranges': ranges, 'charges': charges, 'min_distance': min_distance}
+        return self._design(list(pool[order]), rows[order], costs[order], found, domain, settings)
+
+    def audit(self, structures: Structures = ()) -> Audit:
+        """Judge the base structures together with these: τ, rank, gaps, redundancy and what would help."""
+        added, added_rows = self._weigh(structures, None, 'structures')
+        pool, rows = StructurePool.join([self._base, added]), np.vstack([self._base_rows, added_rows])
+        if not len(pool):
+            raise ValueError('There is nothing to audit; give structures, or a designer with base_structures.')
+        objective = self._objective.given(added_rows)
+        information = objective.information(rows[:0])
+        tau = information.tau(objective.domain)
+        firsts = first_equivalents(pool, project(self._snapshot.vectors(pool)))
+        duplicates = {int(index): int(firsts[index]) for index in np.flatnonzero(firsts != np.arange(len(pool)))}
+        costs = evaluate_costs(None, self._choices.intake)
+        left = RowPool(self._rows, self._choices.available(pool, costs))
+        selector = Selector(objective, left, costs[left.available], rows[:0], costs[:0])
+        return Audit(
+            n_structures=int(rows.any(axis=1).sum()),
+            tau=tau,
+            rank=Information(rows).rank,
+            n_parameters=len(self._snapshot),
+            gaps=find_gaps(self._snapshot, rows, left, costs[left.available]),
+            duplicates=duplicates,
+            redundant=find_redundant(rows, information, objective.domain, duplicates),
+            n_to_halve_tau=selector.count_to_reach(tau / 2),
+            tau_by_composition=tabulate_alloys(
+                self._snapshot, information, composition_grid(self._snapshot, StructurePool.join([pool, self._choices.intake.pool]))
+            ),
+        )
+
+    @cached_property
+    def _objective(self) -> Objective:
+        return self._objective_for(self.domain)
+
+    def _objective_for(self, domain: DomainMatrix) -> Objective:
+        return Objective.create(domain.matrix, self._precision).given(self._base_rows)
+
+    def _weigh(self, structures: Structures, weights: ArrayLike | None, name: str) -> tuple[StructurePool, Array]:
+        intake = take_in(self._snapshot, structures, name)
+        roots = np.sqrt(check_amounts(weights, len(intake), f'The weights of {name}'))
+        return intake.pool, intake.vectors(self._snapshot) * roots[:, None]
+
+    def _selector(self, cost: Cost, fixed: RequiredSet) -> tuple[Selector, Array, Array]:
+        if not len(self._choices):
+            raise ValueError('The designer has no candidates; give some, such as enumerate_candidates(cs, 8), or use generate.')
+        costs, known = evaluate_costs(cost, self._choices.intake), fixed.indices >= 0
+        if cost is None or callable(cost):
+            fixed_costs = evaluate_costs(cost, fixed.intake)
+        elif known.all():
+            fixed_costs = costs[fixed.indices]
+        else:
+            raise ValueError('A required structure is no candidate, so its cost is unknown; give cost as a function.')
+        fixed_rows = fixed.intake.vectors(self._snapshot) * np.where(known, self._roots[fixed.indices], 1)[:, None]
+        available = self._choices.available(StructurePool.join([self._base, fixed.intake.pool]), costs)
+        return Selector(self._objective, RowPool(self._rows, available), costs[available], fixed_rows, fixed_costs), costs, fixed_costs
+
+    def _design(
+        self, structures: list[Atoms], rows: Array, costs: ArrayLike, found: RowSelection, domain: DomainMatrix, settings: dict[str, Any]
+    ) -> Design:
+        objective, rows = self._objective_for(domain), rows.reshape(-1, len(self._snapshot))
+        with one_thread():
+            prefix_taus = objective.prefix_taus(rows)
+            prefix_taus[-1] = tau = objective.tau(rows)
+        if tau == np.inf:
+            raise ValueError(
+                f'No set of {len(rows)} structures was found with a finite τ: least squares needs at least '
+                f'{max(objective.information(rows[:0]).count_unmeasured(domain.matrix), len(rows) + 1)}. Ask for more, or use a prior.'
+            )
+        return Design(
+            cluster_space=self.cluster_space,
+            structures=structures,
+            indices=read_only(found.indices, int),
+            tau=tau,
+            lower_bound=None if np.isnan(found.lower_bound) else min(found.lower_bound, tau),
+            costs=read_only(costs),
+            prefix_taus=read_only(prefix_taus),
+            history=read_only(found.history),
+            random_seed=found.random_seed,
+            stop_reason=found.stop_reason,
+            domain=domain,
+            prior=self.prior,
+            n_base_structures=int(self._base_rows.any(axis=1).sum()),
+            settings=dict(settings),
+        )

@@ -1,0 +1,201 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from ase.build import bulk, fcc111
+from icet import ClusterSpace
+from systems import YSZ_CHARGES, icet_vectors, paper, plain_tau, slab, small_pool, ternary, ysz
+
+import ce_design as cd
+
+
+def test_select(cs):
+    pool = small_pool(cs)
+    designer = cd.TrainingSetDesigner(cs, list(pool), base_structures=pool[:3])
+    design = designer.select(len(cs) // 2, required=[10, pool[20].repeat((2, 1, 1))], random_seed=1)
+    assert len(set(design.indices)) == len(cs) // 2 and design.indices.min() >= 3
+    assert set(design.indices[:2]) == {10, 20}
+    vectors = icet_vectors(cs, design.structures)
+    np.testing.assert_allclose(vectors, icet_vectors(cs, pool[design.indices]), atol=1e-12)
+    rows, precision = np.vstack([icet_vectors(cs, pool[:3]), vectors]), cd.DecayPrior().get_matrix(cs)
+    expected = [plain_tau(rows[: 3 + k], designer.domain.matrix, precision) for k in range(len(design) + 1)]
+    np.testing.assert_allclose(design.prefix_taus, expected, rtol=1e-5)
+    assert design.tau == pytest.approx(designer.score(design.structures))
+    assert 0 < design.efficiency <= 1 and design.gains.sum() == pytest.approx(1)
+    assert design.cost == sum(np.count_nonzero(s.numbers) ** 3 for s in design.structures)
+
+
+def test_a_design_of_the_pools_rank_has_that_rank(cs):
+    pool = small_pool(cs)
+    rank = np.linalg.matrix_rank(icet_vectors(cs, pool))
+    for prior in (cd.DecayPrior(), cd.DecayPrior(0.3), None):
+        design = cd.TrainingSetDesigner(cs, pool, prior=prior).select(rank, random_seed=0)
+        assert np.linalg.matrix_rank(icet_vectors(cs, design.structures)) == rank
+
+
+def test_least_squares_under_charge_balance():
+    pool = cd.enumerate_candidates(ysz(), 4, charges=YSZ_CHARGES)
+    rank = np.linalg.matrix_rank(icet_vectors(ysz(), pool))
+    designer = cd.TrainingSetDesigner(ysz(), pool, prior=None)
+    assert rank < len(ysz()) and designer.select(rank).tau < np.inf
+    with pytest.raises(ValueError, match=f'least squares needs {rank}'):
+        designer.select(rank - 1)
+
+
+def test_seeds():
+    designer = cd.TrainingSetDesigner(ternary(), cd.enumerate_candidates(ternary(), 5))
+    first = designer.select(25)
+    for n_jobs in (1, 2):
+        again = designer.select(25, random_seed=first.random_seed, n_jobs=n_jobs)
+        assert again.indices.tolist() == first.indices.tolist()
+    assert len({designer.select(5, random_seed=np.random.default_rng(1)).random_seed for _ in range(2)}) == 1
+
+
+def test_equivalent_structures_are_never_both_picked():
+    pool = list(cd.enumerate_candidates(paper(), 3))
+    candidates = [s.repeat((1, 1, 2)) for s in pool] + pool
+    designer = cd.TrainingSetDesigner(paper(), candidates, base_structures=[pool[4].repeat(2)])
+    assert sorted(designer.select(9).indices) == [10, 11, 12, 13, 15, 16, 17, 18, 19]
+    with pytest.raises(ValueError, match='10 structures were asked for, but only 9 distinct'):
+        designer.select(10)
+    with pytest.raises(ValueError, match='Entry 0 of required is equivalent to a base structure'):
+        designer.select(5, required=[4])
+
+
+def test_distinct_structures_with_one_cluster_vector_can_both_be_picked():
+    cs = ClusterSpace(bulk('Ag', a=4.0), [3.0], ['Ag', 'Pd'])
+    pool = list(cd.enumerate_candidates(cs, 4))
+    assert len(np.unique(icet_vectors(cs, pool).round(9), axis=0)) < len(cd.TrainingSetDesigner(cs, pool).select(29))
+
+
+def test_weights_count_as_repeats():
+    pool = cd.enumerate_candidates(paper(), 4)
+    weights = np.arange(len(pool)) % 3 + 1
+    designer = cd.TrainingSetDesigner(paper(), pool, prior=None, weights=weights)
+    assert designer.score(pool, weights) == pytest.approx(designer.score(pool[np.repeat(range(len(pool)), weights)]))
+    design = designer.select(12, random_seed=0)
+    assert design.tau == pytest.approx(designer.score(design.structures, weights[design.indices]))
+
+
+def test_a_required_structure_need_not_be_a_candidate():
+    large = cd.enumerate_candidates(paper(), 6)[-1]
+    design = cd.TrainingSetDesigner(paper(), cd.enumerate_candidates(paper(), 4)).select(8, required=[large])
+    assert design.indices[0] == -1 and design.structures[0] == large
+
+
+def test_budgets_and_targets(cs):
+    pool = small_pool(cs)
+    designer, costs = cd.TrainingSetDesigner(cs, pool, sigma=0.01), np.array([cd.cubic_cost(s) for s in pool])
+    smallest = np.argsort(costs, kind='stable')[:30]
+    design = designer.select(budget=costs[smallest].sum(), random_seed=0)
+    assert design.cost <= costs[smallest].sum() and design.lower_bound <= design.tau <= designer.score(pool[smallest])
+    both = designer.select(20, budget=25 * len(pool[0]), cost=len, random_seed=0) if len(pool[19]) == len(pool[0]) else None
+    assert both is None or (len(both) == 20 and both.cost <= 25 * len(pool[0]))
+
+    target = designer.select(15, random_seed=0).tau * 1.001
+    smallest_design = designer.select(target_mev=10 * np.sqrt(target), random_seed=0)
+    assert len(smallest_design) == 15 and smallest_design.tau <= target
+    cheapest = designer.select(target_tau=target, cost=cd.cubic_cost, effort=0.3, random_seed=0)
+    assert cheapest.tau <= target and cheapest.cost <= smallest_design.cost
+
+
+def test_a_target_that_is_met_needs_nothing():
+    pool = cd.enumerate_candidates(paper(), 4)
+    design = cd.TrainingSetDesigner(paper(), pool, base_structures=pool[:20]).select(target_tau=10)
+    assert len(design) == 0 and 'structures' in str(design)
+
+
+def test_learning_curve():
+    designer = cd.TrainingSetDesigner(paper(), cd.enumerate_candidates(paper(), 5), prior=None, sigma=0.002)
+    curve = designer.learning_curve([5, 10, 20, 57], random_seed=0)
+    assert curve['tau'][0] == np.inf and curve['tau'].is_monotonic_decreasing
+    assert curve['tau'][3] == pytest.approx(designer.score(cd.enumerate_candidates(paper(), 5)))
+    assert curve['error_mev'][1] == pytest.approx(2 * np.sqrt(curve['tau'][1]))
+    by_cost = designer.learning_curve(budgets=[500, 2000], random_seed=0)
+    assert (by_cost['cost'] <= [500, 2000]).all() and (by_cost['lower_bound'] <= by_cost['tau']).all()
+
+
+def test_designs_are_frozen_and_print():
+    design = cd.TrainingSetDesigner(paper(), cd.enumerate_candidates(paper(), 5)).select(40, random_seed=0)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        design.tau = 0
+    assert not design.indices.flags.writeable
+    assert len(str(design).splitlines()) < 30 and design.ids[0] in design._repr_html_()
+    assert design.to_dataframe()['A:Ag'].tolist() == [s.symbols.count('Ag') / len(s) for s in design.structures]
+
+
+def test_text_stays_text_in_a_notebook():
+    domain = cd.DomainMatrix(paper(), np.eye(9), '<script>x</script>')
+    design = cd.TrainingSetDesigner(paper(), cd.enumerate_candidates(paper(), 3), domain=domain).select(3)
+    assert '<script>' not in design._repr_html_()
+
+
+def test_audit_names_gaps_and_their_fixes():
+    pool = cd.enumerate_candidates(paper(), 5)
+    have = [*pool[:4], pool[2].repeat((2, 1, 1))]
+    designer = cd.TrainingSetDesigner(paper(), pool, prior=None)
+    audit = designer.audit(have)
+    assert (audit.tau, audit.rank, audit.duplicates, audit.redundant) == (np.inf, 4, {4: 2}, (4,))
+    assert audit.n_to_halve_tau == 5 and 'pair A-A, radius 1.41 Å' in str(audit)
+    fixes = sorted({index for gap in audit.gaps for index in gap.fixes})
+    assert np.linalg.matrix_rank(icet_vectors(paper(), [*have, *pool[fixes]])) == 9
+
+
+def test_audit_finds_an_unmeasured_orbit():
+    pool = cd.enumerate_candidates(paper(), 6)
+    blind = pool[np.abs(icet_vectors(paper(), pool)[:, 1]) < 1e-12]
+    assert 'orbit 0 (singlet A)' in cd.TrainingSetDesigner(paper(), pool).audit(blind).unmeasured
+
+
+def test_audit(cs):
+    pool = small_pool(cs)
+    have = pool[np.random.default_rng(0).permutation(len(pool))[: len(cs)]]
+    designer = cd.TrainingSetDesigner(cs, pool, base_structures=have)
+    audit = designer.audit()
+    assert audit.tau == pytest.approx(designer.score())
+    assert audit.rank == np.linalg.matrix_rank(icet_vectors(cs, have))
+    assert designer.select(audit.n_to_halve_tau, hedge=False).tau <= audit.tau / 2
+    assert np.isfinite(audit.to_dataframe()['tau']).all()
+    kept = have[np.delete(range(len(have)), audit.redundant)]
+    assert np.linalg.matrix_rank(icet_vectors(cs, kept)) == audit.rank
+    assert cd.TrainingSetDesigner(cs, pool).score(kept) < 1.1 * audit.tau
+
+
+def test_decay_prior():
+    rows = paper().as_list
+    widths = [5 * np.sqrt(r['multiplicity'] / 6) * 0.5 ** (r['order'] - 2) * max(r['radius'] / 2**0.5, 1) ** -2 for r in rows[2:]]
+    diagonal = cd.DecayPrior(5, order_decay=0.5, radial_decay=2).get_matrix(paper()).diagonal()
+    np.testing.assert_allclose(diagonal[2:], np.array(widths) ** -2)
+    assert diagonal[:2].max() < 1e-6
+
+
+def test_coupled_prior_penalises_differences_of_ecis():
+    parameters, rows = np.random.default_rng(0).normal(size=len(slab())), slab().as_list
+    ecis = {row['orbit_index']: value / row['multiplicity'] for row, value in zip(rows, parameters)}
+    penalty = parameters @ cd.CoupledPrior([[0, 1], [2, 3, 4]], 0.5, base=None).get_matrix(slab()) @ parameters
+    assert penalty == pytest.approx(sum((ecis[a] - ecis[b]) ** 2 for a, b in [(0, 1), (2, 3), (2, 4), (3, 4)]) / 0.25)
+    with pytest.raises(ValueError, match='differ in order'):
+        cd.CoupledPrior([[0, 3]]).get_matrix(slab())
+    with pytest.raises(ValueError, match='has only orbits'):
+        cd.CoupledPrior([[0, 99]]).get_matrix(slab())
+
+
+def test_coupled_prior_ties_the_inner_layers_by_default():
+    cs = ClusterSpace(fcc111('Au', (1, 1, 8), a=4.0, vacuum=8, periodic=True), [3.0], ['Au', 'Pd'])
+    tied = cd.CoupledPrior(base=None).get_matrix(cs).diagonal() > 0
+    heights = cs.primitive_structure.positions[:, 2]
+    for orbit, is_tied in zip(cs.orbit_list.orbits, tied[1:]):
+        own = np.array(orbit.representative_cluster.positions)[:, 2]
+        assert is_tied == (own.min() > heights.min() + 0.1 and own.max() < heights.max() - 0.1)
+
+
+def test_bad_structures_are_named():
+    good, foreign, shifted = bulk('Ag', a=4.0), bulk('Cu', a=4.0), bulk('Ag', a=4.0).repeat(3)
+    shifted.positions[3] += [1.0, 0.3, 0]
+    with pytest.raises(cd.MappingError, match='Structure 1 of candidates: it holds Cu.*1 more') as caught:
+        cd.TrainingSetDesigner(paper(), [good, foreign, shifted])
+    assert 'off the lattice' in caught.value.causes[2]
+    with pytest.raises(ValueError, match=r'prior has shape \(3, 3\)'):
+        cd.TrainingSetDesigner(paper(), prior=np.eye(3))
+    with pytest.raises(ValueError, match='no candidates'):
+        cd.TrainingSetDesigner(paper()).select(3)
