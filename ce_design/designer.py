@@ -79,7 +79,10 @@ class TrainingSetDesigner:
         self._given_domain = None if domain is None else resolve_domain(cluster_space, domain)
         self._choices = Choices(self._snapshot, candidates, n_jobs)
         self._roots = np.sqrt(check_amounts(weights, len(self._choices), 'weights'))
-        self._rows = self._choices.vectors if weights is None else self._choices.vectors * self._roots[:, None]
+        self._rows = (
+            self._choices.vectors if weights is None else self._choices.vectors * self._roots[:, None]
+        )
+        self._hedges = isinstance(prior, DecayPrior) and weights is None
         self._base, self._base_rows = self._weigh(base_structures, base_weights, 'base_structures')
 
     @cached_property
@@ -91,8 +94,14 @@ class TrainingSetDesigner:
         if not len(choices):
             return domain_of_lattice(self.cluster_space)
         everything = np.arange(len(choices))
-        measurable = Information(self._base_rows, RowPool(self._rows, everything).factor) if self.prior is None else None
-        return domain_of_candidates(self._snapshot, choices.intake.pool, choices.vectors, choices.classes == everything, measurable)
+        measurable = (
+            Information(self._base_rows, RowPool(self._rows, everything).factor)
+            if self.prior is None
+            else None
+        )
+        return domain_of_candidates(
+            self._snapshot, choices.intake.pool, choices.vectors, choices.classes == everything, measurable
+        )
 
     def score(self, structures: Structures = (), weights: ArrayLike | None = None) -> float:
         """τ of the base structures plus these. It is infinite if part of the domain is left unmeasured."""
@@ -107,10 +116,14 @@ class TrainingSetDesigner:
         """τ of the infinite random alloy at each composition (the paper's Fig. 1), by default on a grid."""
         information = self._objective.information(self._weigh(structures, weights, 'structures')[1])
         if compositions is None:
-            return tabulate_alloys(self._snapshot, information, composition_grid(self._snapshot, self._choices.intake.pool))
+            return tabulate_alloys(
+                self._snapshot, information, composition_grid(self._snapshot, self._choices.intake.pool)
+            )
         plain = describe_region(self._snapshot.lattice)
         located = [locate_composition(self._snapshot, concentrations) for concentrations in compositions]
-        return tabulate_alloys(self._snapshot, information, np.vstack([r.regroup(f[None], plain) for r, f in located]))
+        return tabulate_alloys(
+            self._snapshot, information, np.vstack([r.regroup(f[None], plain) for r, f in located])
+        )
 
     def select(
         self,
@@ -121,6 +134,7 @@ class TrainingSetDesigner:
         target_tau: float | None = None,
         target_mev: float | None = None,
         required: Required = (),
+        hedge: bool = True,
         effort: float = 1.0,
         time_limit: float | None = None,
         n_jobs: int | None = None,
@@ -142,6 +156,9 @@ class TrainingSetDesigner:
             A target for σ√τ in meV per site, for a designer with a ``sigma``.
         required
             Indices of candidates, or Atoms, that must be picked. They are part of the count and the budget.
+        hedge
+            With a :class:`DecayPrior` and no weights, give up a little τ to discount extreme structures, and
+            to suit least squares once the count reaches the pool's rank. ``False`` minimises τ alone.
         effort
             Scales the length of the search.
         time_limit
@@ -149,10 +166,14 @@ class TrainingSetDesigner:
         n_jobs
             The number of joblib workers for the chains. It does not change the design.
         """
-        options = search_options(random_seed, effort, time_limit, n_jobs or self._n_jobs, isinstance(self.prior, DecayPrior))
+        options = search_options(
+            random_seed, effort, time_limit, n_jobs or self._n_jobs, hedge and self._hedges
+        )
         if target_mev is not None:
             if self.sigma is None or target_tau is not None:
-                raise ValueError('target_mev needs a designer with a sigma, such as Fit.sigma, and no target_tau.')
+                raise ValueError(
+                    'target_mev needs a designer with a sigma, such as Fit.sigma, and no target_tau.'
+                )
             target_tau = (check_positive(target_mev, 'target_mev') / 1000 / self.sigma) ** 2
         request = Request(n_structures, budget, target_tau, by_cost=budget is not None or cost is not None)
         fixed = self._choices.resolve(required, self._base)
@@ -165,7 +186,9 @@ class TrainingSetDesigner:
         ]  # fmt: skip
         structures, indices, rows, prices = map(list, zip(*picks)) if picks else ([], [], [], [])
         found = replace(found, indices=np.array(indices))
-        return self._design(structures, np.array(rows), prices, found, self.domain, self._choices.intake.pool.recipe)
+        return self._design(
+            structures, np.array(rows), prices, found, self.domain, self._choices.intake.pool.recipe
+        )
 
     def learning_curve(
         self,
@@ -173,6 +196,7 @@ class TrainingSetDesigner:
         *,
         budgets: Iterable[float] | None = None,
         cost: Cost = None,
+        hedge: bool = True,
         effort: float = 0.3,
         random_seed: Seed = None,
     ) -> pd.DataFrame:
@@ -181,10 +205,14 @@ class TrainingSetDesigner:
         By default the counts run from a quarter of the number of parameters to four times that number.
         With a ``sigma`` the table also gives σ√τ in meV.
         """
-        options = search_options(random_seed, effort, None, self._n_jobs, isinstance(self.prior, DecayPrior))
+        options = search_options(random_seed, effort, None, self._n_jobs, hedge and self._hedges)
         selector = self._selector(cost, self._choices.resolve((), self._base))[0]
-        curve = pd.DataFrame(selector.trace(counts, budgets, options), columns=['n_structures', 'cost', 'tau', 'lower_bound'])
-        return curve if self.sigma is None else curve.assign(error_mev=1000 * self.sigma * np.sqrt(curve['tau']))
+        curve = pd.DataFrame(
+            selector.trace(counts, budgets, options), columns=['n_structures', 'cost', 'tau', 'lower_bound']
+        )
+        return (
+            curve if self.sigma is None else curve.assign(error_mev=1000 * self.sigma * np.sqrt(curve['tau']))
+        )
 
     def generate(
         self,
@@ -217,18 +245,31 @@ class TrainingSetDesigner:
         count, snapshot = check_count(n_structures, 'n_structures'), self._snapshot
         limit = Budget.create(budget, cost)
         forms = resolve_supercells(snapshot, supercells, 3, alias_free=True)
-        walkers = build_walkers(describe_region(snapshot.lattice, ranges=ranges, charges=charges), forms, min_distance)
+        walkers = build_walkers(
+            describe_region(snapshot.lattice, ranges=ranges, charges=charges), forms, min_distance
+        )
         if (ranges or charges) and self._given_domain is None and not len(self._choices):
             smallest = min(walkers, key=lambda walker: walker.n_active)
             domain = domain_of_lattice(self.cluster_space, ranges, charges, smallest.supercell)
         else:
             domain = self.domain
-        annealer = BatchAnnealer(snapshot, self._objective_for(domain), walkers, self._base, count, limit, options)
+        annealer = BatchAnnealer(
+            snapshot, self._objective_for(domain), walkers, self._base, count, limit, options
+        )
         pool, history, stop_reason = annealer.run()
         rows, costs = snapshot.vectors(pool), limit.cost(pool)
-        order = greedy_order(rows @ annealer.frame.transform, annealer.frame, np.ones(count) if budget is None else costs)
-        found = RowSelection(np.full(count, -1), np.nan, np.nan, np.array(history), options.random_seed, stop_reason)
-        settings = {'supercells': forms.tolist(), 'ranges': ranges, 'charges': charges, 'min_distance': min_distance}
+        order = greedy_order(
+            rows @ annealer.frame.transform, annealer.frame, np.ones(count) if budget is None else costs
+        )
+        found = RowSelection(
+            np.full(count, -1), np.nan, np.nan, np.array(history), options.random_seed, stop_reason
+        )
+        settings = {
+            'supercells': forms.tolist(),
+            'ranges': ranges,
+            'charges': charges,
+            'min_distance': min_distance,
+        }
         return self._design(list(pool[order]), rows[order], costs[order], found, domain, settings)
 
     def audit(self, structures: Structures = ()) -> Audit:
@@ -236,12 +277,16 @@ class TrainingSetDesigner:
         added, added_rows = self._weigh(structures, None, 'structures')
         pool, rows = StructurePool.join([self._base, added]), np.vstack([self._base_rows, added_rows])
         if not len(pool):
-            raise ValueError('There is nothing to audit; give structures, or a designer with base_structures.')
+            raise ValueError(
+                'There is nothing to audit; give structures, or a designer with base_structures.'
+            )
         objective = self._objective.given(added_rows)
         information = objective.information(rows[:0])
         tau = information.tau(objective.domain)
         firsts = first_equivalents(pool, project(self._snapshot.vectors(pool)))
-        duplicates = {int(index): int(firsts[index]) for index in np.flatnonzero(firsts != np.arange(len(pool)))}
+        duplicates = {
+            int(index): int(firsts[index]) for index in np.flatnonzero(firsts != np.arange(len(pool)))
+        }
         costs = evaluate_costs(None, self._choices.intake)
         left = RowPool(self._rows, self._choices.available(pool, costs))
         selector = Selector(objective, left, costs[left.available], rows[:0], costs[:0])
@@ -253,9 +298,11 @@ class TrainingSetDesigner:
             gaps=find_gaps(self._snapshot, rows, left, costs[left.available]),
             duplicates=duplicates,
             redundant=find_redundant(rows, information, objective.domain, duplicates),
-            n_to_halve_tau=selector.count_to_reach(tau / 2),
+            n_to_halve_tau=selector.count_to_reach(tau / 2, self._hedges),
             tau_by_composition=tabulate_alloys(
-                self._snapshot, information, composition_grid(self._snapshot, StructurePool.join([pool, self._choices.intake.pool]))
+                self._snapshot,
+                information,
+                composition_grid(self._snapshot, StructurePool.join([pool, self._choices.intake.pool])),
             ),
         )
 
@@ -266,27 +313,47 @@ class TrainingSetDesigner:
     def _objective_for(self, domain: DomainMatrix) -> Objective:
         return Objective.create(domain.matrix, self._precision).given(self._base_rows)
 
-    def _weigh(self, structures: Structures, weights: ArrayLike | None, name: str) -> tuple[StructurePool, Array]:
+    def _weigh(
+        self, structures: Structures, weights: ArrayLike | None, name: str
+    ) -> tuple[StructurePool, Array]:
         intake = take_in(self._snapshot, structures, name)
         roots = np.sqrt(check_amounts(weights, len(intake), f'The weights of {name}'))
         return intake.pool, intake.vectors(self._snapshot) * roots[:, None]
 
     def _selector(self, cost: Cost, fixed: RequiredSet) -> tuple[Selector, Array, Array]:
         if not len(self._choices):
-            raise ValueError('The designer has no candidates; give some, such as enumerate_candidates(cs, 8), or use generate.')
+            raise ValueError(
+                'The designer has no candidates; give some, such as enumerate_candidates(cs, 8), or use generate.'
+            )
         costs, known = evaluate_costs(cost, self._choices.intake), fixed.indices >= 0
         if cost is None or callable(cost):
             fixed_costs = evaluate_costs(cost, fixed.intake)
         elif known.all():
             fixed_costs = costs[fixed.indices]
         else:
-            raise ValueError('A required structure is no candidate, so its cost is unknown; give cost as a function.')
-        fixed_rows = fixed.intake.vectors(self._snapshot) * np.where(known, self._roots[fixed.indices], 1)[:, None]
+            raise ValueError(
+                'A required structure is no candidate, so its cost is unknown; give cost as a function.'
+            )
+        fixed_rows = (
+            fixed.intake.vectors(self._snapshot) * np.where(known, self._roots[fixed.indices], 1)[:, None]
+        )
         available = self._choices.available(StructurePool.join([self._base, fixed.intake.pool]), costs)
-        return Selector(self._objective, RowPool(self._rows, available), costs[available], fixed_rows, fixed_costs), costs, fixed_costs
+        return (
+            Selector(
+                self._objective, RowPool(self._rows, available), costs[available], fixed_rows, fixed_costs
+            ),
+            costs,
+            fixed_costs,
+        )
 
     def _design(
-        self, structures: list[Atoms], rows: Array, costs: ArrayLike, found: RowSelection, domain: DomainMatrix, settings: dict[str, Any]
+        self,
+        structures: list[Atoms],
+        rows: Array,
+        costs: ArrayLike,
+        found: RowSelection,
+        domain: DomainMatrix,
+        settings: dict[str, Any],
     ) -> Design:
         objective, rows = self._objective_for(domain), rows.reshape(-1, len(self._snapshot))
         with one_thread():

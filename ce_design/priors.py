@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ce_design.adapters.snapshot import Snapshot, take_snapshot
 from ce_design.runtime import Array
-from ce_design.search.checks import check_amounts, check_count, check_positive, check_semidefinite
+from ce_design.search.checks import check_count, check_positive, check_semidefinite
 
 # The precision of the empty cluster and the singlets, which carry the large reference energies.
 FREE = 1e-8
@@ -31,27 +31,27 @@ class DecayPrior(Prior):
     """Interactions fade with the order and the size of a cluster.
 
     A parameter has the width ``strength · √(m/m₁) · order_decay^(order − 2) · max(r/r₁, 1)^−radial_decay``,
-    where m and r are its multiplicity and radius, and m₁ and r₁ those of the nearest pair. No width falls
-    below ``min_width``. The empty cluster and the singlets are practically free.
+    where m and r are its multiplicity and radius, and m₁ and r₁ those of the nearest pair. The empty
+    cluster and the singlets are practically free.
     """
 
     strength: float = 12.0
     _: KW_ONLY
     order_decay: float = 0.27
     radial_decay: float = 2.4
-    min_width: float = 0.0
 
     def __post_init__(self) -> None:
         check_positive(self.strength, 'strength')
         check_positive(self.order_decay, 'order_decay')
-        check_amounts([self.radial_decay, self.min_width], 2, '(radial_decay, min_width)')
+        if self.radial_decay != 0:
+            check_positive(self.radial_decay, 'radial_decay')
 
     def get_matrix(self, cluster_space: ClusterSpace) -> Array:
         """Return Λ, of shape (p, p), in icet's basis and column order."""
         snapshot = take_snapshot(cluster_space)
         offsets, slopes = decay_terms(snapshot)
         widths = np.exp(offsets + slopes @ self.exponents)
-        return np.diag(np.where(snapshot.orders < 2, FREE, np.maximum(widths, self.min_width) ** -2))
+        return np.diag(np.where(snapshot.orders < 2, FREE, widths**-2))
 
     @property
     def exponents(self) -> Array:
@@ -99,14 +99,22 @@ class CoupledPrior(Prior):
         check_positive(self.width, 'width')
         if self.groups is not None:
             if not all(isinstance(group, Iterable) for group in self.groups):
-                raise ValueError(f'groups is {self.groups!r}; give lists of orbit indices, such as [[1, 2], [5, 6]].')
-            groups = [[check_count(orbit, 'An orbit index', least=0) for orbit in group] for group in self.groups]
+                raise ValueError(
+                    f'groups is {self.groups!r}; give lists of orbit indices, such as [[1, 2], [5, 6]].'
+                )
+            groups = [
+                [check_count(orbit, 'An orbit index', least=0) for orbit in group] for group in self.groups
+            ]
             object.__setattr__(self, 'groups', tuple(tuple(dict.fromkeys(group)) for group in groups))
 
     def get_matrix(self, cluster_space: ClusterSpace) -> Array:
         """Return Λ, of shape (p, p), in icet's basis and column order."""
         snapshot = take_snapshot(cluster_space)
-        matrix = np.zeros((len(snapshot), len(snapshot))) if self.base is None else self.base.get_matrix(cluster_space)
+        matrix = (
+            np.zeros((len(snapshot), len(snapshot)))
+            if self.base is None
+            else self.base.get_matrix(cluster_space)
+        )
         for group in _similar_orbits(snapshot) if self.groups is None else map(list, self.groups):
             columns = [np.flatnonzero(snapshot.orbits == orbit) for orbit in group]
             if max(group, default=0) > snapshot.orbits.max():
@@ -148,7 +156,9 @@ def decay_terms(snapshot: Snapshot) -> tuple[Array, Array]:
 def _similar_orbits(snapshot: Snapshot) -> list[list[int]]:
     lattice = snapshot.lattice
     heights = lattice.basis[:, ~lattice.periodic]
-    outermost = np.any((heights < heights.min(axis=0) + 1e-3) | (heights > heights.max(axis=0) - 1e-3), axis=1)
+    outermost = np.any(
+        (heights < heights.min(axis=0) + 1e-3) | (heights > heights.max(axis=0) - 1e-3), axis=1
+    )
     kinds: dict[tuple, dict[int, None]] = {}
     for terms in snapshot.terms:
         if not outermost[terms.clusters[..., 0]].any():
@@ -156,6 +166,10 @@ def _similar_orbits(snapshot: Snapshot) -> list[list[int]]:
             positions = (lattice.basis[sites[:, 0]] + sites[:, 1:]) @ lattice.cell
             distances = np.sort(np.linalg.norm(positions[:, None] - positions, axis=2), axis=None).round(3)
             # Orbits whose own symmetries differ do not share their cluster functions.
-            key = tuple(lattice.symbols[b] for b in sites[:, 0]), distances.tobytes(), terms.functions.tobytes()
+            key = (
+                tuple(lattice.symbols[b] for b in sites[:, 0]),
+                distances.tobytes(),
+                terms.functions.tobytes(),
+            )
             kinds.setdefault(key, {})[int(snapshot.orbits[terms.columns[0]])] = None
     return [list(orbits) for orbits in kinds.values() if len(orbits) > 1]

@@ -33,7 +33,9 @@ def brute_force(cs, cell, keep=None, uniform=False, groups=None):
     groups = groups or [sublattice.indices for sublattice in cs.get_sublattices(cell)]
     compositions = [tuple(tuple(sorted(s.numbers[sites])) for sites in groups) for s in structures]
     counts = Counter(compositions)
-    return second_moments(icet_vectors(cs, structures), [1 / counts[c] if uniform else 1 for c in compositions])
+    return second_moments(
+        icet_vectors(cs, structures), [1 / counts[c] if uniform else 1 for c in compositions]
+    )
 
 
 def assert_exact(domain, expected):
@@ -46,7 +48,10 @@ def test_small_cells_that_wrap(cs, matrix, concentrations):
     if cs is merged() and round(np.linalg.det(matrix)) == 3:
         matrix = np.diag([1, 2, 1])
     cell = make_supercell(cs.primitive_structure, matrix)
-    assert_exact(cd.SupercellDomain(cs, cell, concentrations=concentrations), brute_force(cs, cell, uniform=bool(concentrations)))
+    assert_exact(
+        cd.SupercellDomain(cs, cell, concentrations=concentrations),
+        brute_force(cs, cell, uniform=bool(concentrations)),
+    )
 
 
 @pytest.mark.parametrize(
@@ -70,7 +75,10 @@ def test_one_composition():
 
 
 @pytest.mark.parametrize('concentrations', [None, 'uniform'])
-@pytest.mark.parametrize(('system', 'charges', 'repeats'), [(ysz, YSZ_CHARGES, (2, 2, 1)), (oxyfluoride, OXYFLUORIDE_CHARGES, (2, 1, 1))])
+@pytest.mark.parametrize(
+    ('system', 'charges', 'repeats'),
+    [(ysz, YSZ_CHARGES, (2, 2, 1)), (oxyfluoride, OXYFLUORIDE_CHARGES, (2, 1, 1))],
+)
 def test_charges(system, charges, repeats, concentrations):
     cell = system().primitive_structure.repeat(repeats)
     expected = brute_force(system(), cell, lambda s: total_charge(s, charges) == 0, bool(concentrations))
@@ -81,7 +89,9 @@ def test_charges(system, charges, repeats, concentrations):
 def test_ranges(concentrations):
     cell = ternary().primitive_structure.repeat((3, 2, 1))
     keep = lambda s: 1 <= s.symbols.count('Ag') <= 3 and s.symbols.count('Pd') <= 2  # noqa: E731
-    domain = cd.SupercellDomain(ternary(), cell, concentrations=concentrations, ranges={'Ag': (0.1, 0.5), 'Pd': (0, 0.33333)})
+    domain = cd.SupercellDomain(
+        ternary(), cell, concentrations=concentrations, ranges={'Ag': (0.1, 0.5), 'Pd': (0, 0.33333)}
+    )
     assert_exact(domain, brute_force(ternary(), cell, keep, bool(concentrations)))
 
 
@@ -89,7 +99,9 @@ def test_site_classes_of_a_slab():
     cell = slab().primitive_structure.repeat((3, 1, 1))
     inner = np.abs(cell.positions[:, 2] - cell.positions[:, 2].mean()) < 0.1
     keep = lambda s: s[~inner].symbols.count('Au') >= 3 and s.symbols.count('Au') <= 6  # noqa: E731
-    domain = cd.SupercellDomain(slab(), cell, concentrations='uniform', ranges={'A1': {'Au': (0.5, 1)}, 'A': {'Au': (0, 0.7)}})
+    domain = cd.SupercellDomain(
+        slab(), cell, concentrations='uniform', ranges={'A1': {'Au': (0.5, 1)}, 'A': {'Au': (0, 0.7)}}
+    )
     assert_exact(domain, brute_force(slab(), cell, keep, True, [inner, ~inner]))
 
 
@@ -122,6 +134,8 @@ def test_a_large_cell_tends_to_the_infinite_crystal():
 
 def test_a_composition_that_does_not_fit_names_the_smallest_cell():
     with pytest.raises(ValueError, match=r'Pd on A = 0\.8.*smallest cell that fits has 5 primitive'):
-        cd.SupercellDomain(paper(), paper().primitive_structure.repeat(2), concentrations={'Ag': 0.2, 'Pd': 0.8})
+        cd.SupercellDomain(
+            paper(), paper().primitive_structure.repeat(2), concentrations={'Ag': 0.2, 'Pd': 0.8}
+        )
     with pytest.raises(ValueError, match='no supercell of the lattice'):
         cd.SupercellDomain(paper(), bulk('Ag', 'bcc', a=3.2, cubic=True))

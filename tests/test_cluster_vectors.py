@@ -43,7 +43,9 @@ def test_pools_equal_icet(cs):
 def test_many_species(species):
     cs = ClusterSpace(bulk('Ag', a=4.0), [4.1, 4.1, 2.9], species)
     structure = random_occupation(cs, cs.primitive_structure.repeat((3, 2, 1)), np.random.default_rng(0))
-    np.testing.assert_allclose(cd.get_cluster_vectors(cs, structure)[0], cs.get_cluster_vector(structure), atol=1e-12)
+    np.testing.assert_allclose(
+        cd.get_cluster_vectors(cs, structure)[0], cs.get_cluster_vector(structure), atol=1e-12
+    )
 
 
 def test_a_designer_keeps_the_cluster_space_that_it_was_given():
@@ -52,7 +54,10 @@ def test_a_designer_keeps_the_cluster_space_that_it_was_given():
     designer, size = cd.TrainingSetDesigner(cs, pool), len(cs)
     cs.prune_orbit_list([2])
     assert cd.get_cluster_vectors(cs, pool).shape[1] == size - 1
-    assert designer.select(8, random_seed=0).to_structure_container().get_fit_data(key=None)[0].shape == (8, size)
+    assert designer.select(8, random_seed=0).to_structure_container().get_fit_data(key=None)[0].shape == (
+        8,
+        size,
+    )
 
 
 def test_snapshots_can_be_pickled(cs):
@@ -80,7 +85,9 @@ def test_equivalence_is_symmetry_and_repetition(cs):
     rng, vectors = np.random.default_rng(0), icet_vectors(cs, pool)
     for repeats in [(1, 2, 1), (2, 1, 1)] * 10:
         structure = random_occupation(cs, cs.primitive_structure.repeat(repeats), rng)
-        np.testing.assert_allclose(vectors[own.index(keys(cs, structure)[0])], cs.get_cluster_vector(structure), atol=1e-12)
+        np.testing.assert_allclose(
+            vectors[own.index(keys(cs, structure)[0])], cs.get_cluster_vector(structure), atol=1e-12
+        )
 
 
 def test_pools_behave_as_sequences():

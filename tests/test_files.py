@@ -21,7 +21,9 @@ VERSION_1 = Path(__file__).parent / 'data' / 'campaign_v1.db'
 
 @pytest.fixture(scope='module')
 def design():
-    return cd.TrainingSetDesigner(adsorbates(), cd.enumerate_candidates(adsorbates(), 4)).select(8, random_seed=0)
+    return cd.TrainingSetDesigner(adsorbates(), cd.enumerate_candidates(adsorbates(), 4)).select(
+        8, random_seed=0
+    )
 
 
 @pytest.mark.parametrize('name', ['batch.db', 'batch.json'])
@@ -33,7 +35,9 @@ def test_a_database_restores_the_design(cs, tmp_path, name):
     assert str(restored) == str(design) and restored.versions['icet'].startswith('4')
     assert restored.to_dataframe().equals(design.to_dataframe())
     np.testing.assert_array_equal(restored.history, design.history)
-    np.testing.assert_array_equal(icet_vectors(restored.cluster_space, restored.structures), icet_vectors(cs, design.structures))
+    np.testing.assert_array_equal(
+        icet_vectors(restored.cluster_space, restored.structures), icet_vectors(cs, design.structures)
+    )
     again = cd.TrainingSetDesigner(cs, domain=restored.domain, prior=restored.prior)
     assert again.score(restored.structures) == pytest.approx(design.tau)
 
@@ -96,12 +100,16 @@ def test_icets_files(cs, tmp_path):
     cs.write(str(tmp_path / 'space.cs'))
     container.write(str(tmp_path / 'data.sc'))
     for name in ('space.cs', 'data.sc'):
-        np.testing.assert_array_equal(icet_vectors(cd.read_cluster_space(tmp_path / name), pool), icet_vectors(cs, pool))
+        np.testing.assert_array_equal(
+            icet_vectors(cd.read_cluster_space(tmp_path / name), pool), icet_vectors(cs, pool)
+        )
     assert cd.read_structure_container(tmp_path / 'data.sc').to_dataframe().equals(container.to_dataframe())
 
 
 def test_numpy_values_in_icets_files(tmp_path):
-    cs = ClusterSpace(bulk('Ag', a=4.0), np.array([6.0, 3.0]), list(np.array(['Ag', 'Pd'])), symprec=np.float64(1e-4))
+    cs = ClusterSpace(
+        bulk('Ag', a=4.0), np.array([6.0, 3.0]), list(np.array(['Ag', 'Pd'])), symprec=np.float64(1e-4)
+    )
     cs.prune_orbit_list([np.int64(2)])
     cs.write(str(tmp_path / 'space.cs'))
     assert cd.read_cluster_space(tmp_path / 'space.cs').as_list == cs.as_list
@@ -176,7 +184,12 @@ def test_a_table_beside_its_structures(tmp_path):
     (tmp_path / 'named.csv').write_text('Name,total\nRUN1,-1\nrun3,-3\n')
 
     def values(table, **options):
-        return [r.value for r in cd.read_results(tmp_path / 'structures.json', table=tmp_path / table, per='cell', **options)]
+        return [
+            r.value
+            for r in cd.read_results(
+                tmp_path / 'structures.json', table=tmp_path / table, per='cell', **options
+            )
+        ]
 
     np.testing.assert_array_equal(values('numbered.csv', match='index'), [np.nan, -1, np.nan, -3])
     np.testing.assert_array_equal(values('numbered.csv', match='id'), [-1, np.nan, -3, np.nan])

@@ -29,27 +29,44 @@ def test_relaxed_rotated_and_shuffled_without_vacancies(name, seed, rotate):
     ideal = cd.sample_candidates(cs, 1, range(5, 13), random_seed=seed)[0]
     if name == 'sublattices':
         ideal.symbols[1] = 'Pd'
-    np.testing.assert_allclose(cd.get_cluster_vectors(cs, relax(ideal, rng, rotate))[0], cs.get_cluster_vector(ideal), atol=1e-12)
+    np.testing.assert_allclose(
+        cd.get_cluster_vectors(cs, relax(ideal, rng, rotate))[0], cs.get_cluster_vector(ideal), atol=1e-12
+    )
 
 
 def test_agrees_with_icets_mapping():
     rng = np.random.default_rng(0)
     relaxed = [relax(ideal, rng) for ideal in cd.sample_candidates(ternary(), 5, [6, 8], random_seed=0)]
-    expected = [map_structure_to_reference(s, ternary().primitive_structure, suppress_warnings=True)[0] for s in relaxed]
-    np.testing.assert_allclose(icet_vectors(ternary(), cd.map_to_lattice(ternary(), relaxed)), icet_vectors(ternary(), expected), atol=1e-12)
+    expected = [
+        map_structure_to_reference(s, ternary().primitive_structure, suppress_warnings=True)[0]
+        for s in relaxed
+    ]
+    np.testing.assert_allclose(
+        icet_vectors(ternary(), cd.map_to_lattice(ternary(), relaxed)),
+        icet_vectors(ternary(), expected),
+        atol=1e-12,
+    )
 
 
 @pytest.mark.parametrize('name', ['structure.cif', 'POSCAR'])
 def test_file_round_trips(cs, tmp_path, name):
     ideal = cd.sample_candidates(cs, 1, 7, random_seed=1)[0]
+    if cs is sublattices():
+        ideal.symbols[1] = 'Pd'
     ase.io.write(tmp_path / name, ideal[ideal.numbers > 0])
-    np.testing.assert_allclose(cd.get_cluster_vectors(cs, ase.io.read(tmp_path / name))[0], cs.get_cluster_vector(ideal), atol=1e-12)
+    np.testing.assert_allclose(
+        cd.get_cluster_vectors(cs, ase.io.read(tmp_path / name))[0], cs.get_cluster_vector(ideal), atol=1e-12
+    )
 
 
 def test_a_large_rotated_cell():
     rng = np.random.default_rng(0)
     ideal = random_occupation(ternary(), bulk('Ag', a=4.0, cubic=True).repeat(4), rng)
-    np.testing.assert_allclose(cd.get_cluster_vectors(ternary(), relax(ideal, rng, True))[0], ternary().get_cluster_vector(ideal), atol=1e-12)
+    np.testing.assert_allclose(
+        cd.get_cluster_vectors(ternary(), relax(ideal, rng, True))[0],
+        ternary().get_cluster_vector(ideal),
+        atol=1e-12,
+    )
 
 
 @pytest.mark.parametrize('vacuum', [None, 5, 20])
@@ -61,7 +78,9 @@ def test_a_slab_without_pbc_or_with_other_vacuum(vacuum):
         structure.cell[2] = 0
     else:
         structure.center(vacuum=vacuum, axis=2)
-    np.testing.assert_allclose(cd.get_cluster_vectors(slab(), structure)[0], slab().get_cluster_vector(ideal), atol=1e-12)
+    np.testing.assert_allclose(
+        cd.get_cluster_vectors(slab(), structure)[0], slab().get_cluster_vector(ideal), atol=1e-12
+    )
 
 
 def test_a_fully_vacant_sublattice():
@@ -92,15 +111,27 @@ def test_a_shift_between_sublattices_that_share_species_is_ambiguous():
     ideal.symbols = 'AgAu'
     moved = ideal.copy()
     moved.rattle(0.03, seed=0)
-    np.testing.assert_allclose(cd.get_cluster_vectors(sublattices(), moved)[0], sublattices().get_cluster_vector(ideal), atol=1e-12)
+    np.testing.assert_allclose(
+        cd.get_cluster_vectors(sublattices(), moved)[0], sublattices().get_cluster_vector(ideal), atol=1e-12
+    )
     moved.translate([0.7, 0.8, 0.75])
     with pytest.raises(cd.MappingError, match='ambiguous'):
         cd.get_cluster_vectors(sublattices(), moved)
 
 
 @pytest.mark.parametrize('decimals', [4, 5])
-@pytest.mark.parametrize('parent', [bulk('Ti', 'hcp', a=2.95, c=4.68), fcc111('Ti', (1, 1, 4), a=4.1, vacuum=8, periodic=True)])
+@pytest.mark.parametrize(
+    'parent', [bulk('Ti', 'hcp', a=2.95, c=4.68), fcc111('Ti', (1, 1, 4), a=4.1, vacuum=8, periodic=True)]
+)
 def test_a_rounded_parent_gets_its_true_symmetry(parent, decimals):
-    rounded = Atoms(parent.numbers, scaled_positions=parent.get_scaled_positions().round(decimals), cell=parent.cell.array.round(decimals), pbc=True)
-    sizes = [len(ClusterSpace(cell, [6.0, 4.2], ['Ti', 'Zr'])) for cell in (parent, cd.symmetrize_parent(rounded), rounded)]
+    rounded = Atoms(
+        parent.numbers,
+        scaled_positions=parent.get_scaled_positions().round(decimals),
+        cell=parent.cell.array.round(decimals),
+        pbc=True,
+    )
+    sizes = [
+        len(ClusterSpace(cell, [6.0, 4.2], ['Ti', 'Zr']))
+        for cell in (parent, cd.symmetrize_parent(rounded), rounded)
+    ]
     assert sizes[0] == sizes[1] < sizes[2]

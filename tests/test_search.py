@@ -53,9 +53,14 @@ def test_fewer_rows_than_parameters(seed, count):
 def test_budgets(seed, share, count):
     rows, domain, prior, costs = small_problem(seed)
     budget = np.sort(costs)[:5].sum() + share * np.sort(costs)[5:].sum()
-    found = cd.select_rows(rows, count, domain=domain, prior=prior, budget=budget, cost=costs, random_seed=seed)
+    found = cd.select_rows(
+        rows, count, domain=domain, prior=prior, budget=budget, cost=costs, random_seed=seed
+    )
     assert costs[found.indices].sum() <= budget
-    assert_optimal(found, best_subset(rows, domain, prior, lambda s: costs[s].sum() <= budget and count in (None, len(s))))
+    assert_optimal(
+        found,
+        best_subset(rows, domain, prior, lambda s: costs[s].sum() <= budget and count in (None, len(s))),
+    )
 
 
 @given(seeds)
@@ -64,7 +69,9 @@ def test_base_and_required_rows(seed):
     base = np.random.default_rng(seed).normal(size=(2, 4))
     found = cd.select_rows(rows, 5, domain=domain, base_rows=base, required=[7, 2], random_seed=seed)
     assert set(found.indices[:2]) == {2, 7}
-    assert_optimal(found, best_subset(rows, domain, base.T @ base, lambda s: len(s) == 5 and {2, 7} <= set(s)))
+    assert_optimal(
+        found, best_subset(rows, domain, base.T @ base, lambda s: len(s) == 5 and {2, 7} <= set(s))
+    )
 
 
 @given(seeds)
@@ -72,16 +79,33 @@ def test_the_bound_holds_when_time_runs_out(seed):
     rows, domain, prior, _ = small_problem(seed)
     found = cd.select_rows(rows, 6, domain=domain, prior=prior, time_limit=1e-9, random_seed=seed)
     assert found.stop_reason == 'time limit'
-    assert found.lower_bound <= best_subset(rows, domain, prior, lambda s: len(s) == 6) * (1 + 1e-9) <= found.tau * (1 + 2e-9)
+    assert (
+        found.lower_bound
+        <= best_subset(rows, domain, prior, lambda s: len(s) == 6) * (1 + 1e-9)
+        <= found.tau * (1 + 2e-9)
+    )
 
 
 @given(seeds)
 def test_targets(seed):
     rows, domain, prior, costs = small_problem(seed)
     target = 1.0001 * best_subset(rows, domain, prior, lambda s: len(s) == 6)
-    assert len(cd.select_rows(rows, domain=domain, prior=prior, target_tau=target, random_seed=0).indices) == 6
-    cheapest = cd.select_rows(rows, domain=domain, prior=prior, target_tau=target, cost=costs, effort=0.3, random_seed=0)
-    assert cheapest.tau <= target < best_subset(rows, domain, prior, lambda s: costs[s].sum() < costs[cheapest.indices].sum() or len(s) == 4 and s == [0, 1, 2, 3])
+    assert (
+        len(cd.select_rows(rows, domain=domain, prior=prior, target_tau=target, random_seed=0).indices) == 6
+    )
+    cheapest = cd.select_rows(
+        rows, domain=domain, prior=prior, target_tau=target, cost=costs, effort=0.3, random_seed=0
+    )
+    assert (
+        cheapest.tau
+        <= target
+        < best_subset(
+            rows,
+            domain,
+            prior,
+            lambda s: costs[s].sum() < costs[cheapest.indices].sum() or len(s) == 4 and s == [0, 1, 2, 3],
+        )
+    )
 
 
 @given(seeds)
@@ -89,7 +113,9 @@ def test_tau_does_not_depend_on_the_basis(seed):
     rows, domain, prior, _ = small_problem(2 * seed + 1)
     change = np.random.default_rng(seed).normal(size=(4, 4)) + 2 * np.eye(4)
     plain = cd.select_rows(rows, 5, domain=domain, prior=prior, random_seed=0)
-    changed = cd.select_rows(rows @ change, 5, domain=change.T @ domain @ change, prior=change.T @ prior @ change, random_seed=0)
+    changed = cd.select_rows(
+        rows @ change, 5, domain=change.T @ domain @ change, prior=change.T @ prior @ change, random_seed=0
+    )
     assert changed.tau == pytest.approx(plain.tau, rel=1e-7)
     assert set(changed.indices) == set(plain.indices)
 
@@ -113,7 +139,9 @@ def test_tau_does_not_drift_on_ill_conditioned_pools(rank_one):
     found = cd.select_rows(rows, 11, domain=domain, effort=10, random_seed=0)
     assert found.tau == pytest.approx(exact_tau(rows[found.indices], domain), rel=1e-5)
     assert found.history[:-1].min() >= found.tau * (1 - 1e-3)
-    reference = cd.select_rows(plain, 11, domain=second_moments(plain[:1] if rank_one else plain), effort=10, random_seed=0)
+    reference = cd.select_rows(
+        plain, 11, domain=second_moments(plain[:1] if rank_one else plain), effort=10, random_seed=0
+    )
     assert found.tau == pytest.approx(reference.tau, rel=0.03)
 
 

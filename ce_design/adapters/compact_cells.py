@@ -30,11 +30,15 @@ def read_supercell(lattice: Lattice, supercell: Atoms, name: str = 'supercell') 
         return hermite_form(matrix.round().astype(np.int64))
     pool, _, causes = map_structures(lattice, [supercell])
     if causes:
-        raise ValueError(f'{name} is no supercell of the lattice: {causes[0]}. Repeat the parent cell to make one.')
+        raise ValueError(
+            f'{name} is no supercell of the lattice: {causes[0]}. Repeat the parent cell to make one.'
+        )
     return pool.forms[pool.form_ids[0]]
 
 
-def resolve_supercells(snapshot: Snapshot, supercells: Supercells, n_shapes: int, *, alias_free: bool) -> Array:
+def resolve_supercells(
+    snapshot: Snapshot, supercells: Supercells, n_shapes: int, *, alias_free: bool
+) -> Array:
     """The distinct forms of the given cells, with up to ``n_shapes`` proposed for each given size."""
     forms = []
     single = isinstance(supercells, Atoms) or not isinstance(supercells, Iterable)
@@ -65,11 +69,19 @@ def compact_forms(lattice: Lattice, size: int) -> Array:
         )
     forms = distinct_forms(lattice, size)[0]
     if not len(forms):
-        raise ValueError(f'A supercell size is {size}, but the parent has vacuum on all sides; give the size 1.')
+        raise ValueError(
+            f'A supercell size is {size}, but the parent has vacuum on all sides; give the size 1.'
+        )
     radius = 1.5 * (size * abs(np.linalg.det(lattice.cell))) ** (1 / 3)
     if not lattice.periodic.all():
-        radius = 1.5 * size ** (1 / max(lattice.periodic.sum(), 1)) * np.linalg.norm(lattice.cell[lattice.periodic])
-    reach = np.ceil(radius * np.linalg.norm(np.linalg.inv(lattice.cell), axis=0)).astype(int) * lattice.periodic
+        radius = (
+            1.5
+            * size ** (1 / max(lattice.periodic.sum(), 1))
+            * np.linalg.norm(lattice.cell[lattice.periodic])
+        )
+    reach = (
+        np.ceil(radius * np.linalg.norm(np.linalg.inv(lattice.cell), axis=0)).astype(int) * lattice.periodic
+    )
     offsets = np.indices(2 * reach + 1).reshape(3, -1).T - reach
     lengths = np.linalg.norm(offsets @ lattice.cell, axis=1)
     order = np.argsort(lengths, kind='stable')[1:]

@@ -69,10 +69,14 @@ def build_counter(blocks: Sequence[Block], n_basis: int, n_columns: int, *, loca
                 runs += [(site, clusters[sites == site], padded, n_rows) for site in np.unique(sites)]
             else:
                 runs.append((0, clusters, padded, n_rows))
-        rows.append(np.column_stack(np.broadcast_arrays(n_values + width * np.arange(size), block.column, width)))
+        rows.append(
+            np.column_stack(np.broadcast_arrays(n_values + width * np.arange(size), block.column, width))
+        )
         n_rows, n_values = n_rows + size, n_values + size * width
     runs.sort(key=lambda run: run[0])
-    reached = np.concatenate([np.zeros((0, most, 4), dtype=np.int64), *(run[1] for run in runs)]).reshape(-1, 4)
+    reached = np.concatenate([np.zeros((0, most, 4), dtype=np.int64), *(run[1] for run in runs)]).reshape(
+        -1, 4
+    )
     _, first, members = np.unique(reached @ (1024 ** np.arange(4)), return_index=True, return_inverse=True)
     return Counter(
         points=reached[first],
@@ -155,7 +159,14 @@ def count_pool(counter: Counter, pool: StructurePool, n_jobs: int | None = None)
     edges = [0, *(np.flatnonzero(np.diff(work // LOOKUPS_PER_JOB)) + 1), len(pool)]
     starts = pool.starts
     jobs = [
-        (counter, n_basis, pool.forms, pool.form_ids[a:b], starts[a : b + 1] - starts[a], pool.occupations[starts[a] : starts[b]])
+        (
+            counter,
+            n_basis,
+            pool.forms,
+            pool.form_ids[a:b],
+            starts[a : b + 1] - starts[a],
+            pool.occupations[starts[a] : starts[b]],
+        )
         for a, b in zip(edges, edges[1:])
     ]
     if len(jobs) == 1 and n_jobs is None:

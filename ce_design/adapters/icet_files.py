@@ -87,7 +87,9 @@ def _read_recipe(file: IO[bytes]) -> dict[str, Any]:
     parent = ase.io.read(io.TextIOWrapper(_member(file, 'atoms')), format='json')
     symprec = items.get('symprec', 1e-5)
     # Early versions of icet could only prune, and did not name the step.
-    steps = [step if step and isinstance(step[0], str) else ['prune', step] for step in items['pruning_history']]
+    steps = [
+        step if step and isinstance(step[0], str) else ['prune', step] for step in items['pruning_history']
+    ]
     return {
         'cell': parent.cell.array.tolist(),
         'positions': parent.positions.tolist(),
@@ -125,14 +127,20 @@ def from_recipe(recipe: dict[str, Any]) -> ClusterSpace:
     return cluster_space
 
 
-def build_cluster_space(parent: Atoms, cutoffs: list[float], chemical_symbols: list, **options: float) -> ClusterSpace:
+def build_cluster_space(
+    parent: Atoms, cutoffs: list[float], chemical_symbols: list, **options: float
+) -> ClusterSpace:
     """A ClusterSpace, unless its cutoffs would keep icet busy for hours."""
     if not 0 < len(cutoffs) < MAX_ORDER or not all(0 < cutoff <= MAX_CUTOFF for cutoff in cutoffs):
-        raise ValueError(f'The cutoffs are {cutoffs}; give 1 to {MAX_ORDER - 1} lengths, up to {MAX_CUTOFF:g} Å.')
+        raise ValueError(
+            f'The cutoffs are {cutoffs}; give 1 to {MAX_ORDER - 1} lengths, up to {MAX_CUTOFF:g} Å.'
+        )
     density = len(parent) / parent.get_volume()
     for order, cutoff in enumerate(cutoffs, 2):
         # About a third of a sphere's sites lie within the cutoff of one more site.
-        n_clusters = np.prod([max(4.19 * density * cutoff**3 / 1.6**k / (k + 2), 1) for k in range(order - 1)])
+        n_clusters = np.prod(
+            [max(4.19 * density * cutoff**3 / 1.6**k / (k + 2), 1) for k in range(order - 1)]
+        )
         if n_clusters > (2e3 if order == 2 else 2e5):
             raise ValueError(
                 f'The cutoff of {cutoff:g} Å for order {order} gives about {n_clusters:.0e} clusters per site; '
@@ -150,7 +158,9 @@ def read_cluster_space(path: str | Path) -> ClusterSpace:
         try:
             recipe = _read_recipe(_member(file, 'cluster_space') if holds_structures(path) else file)
         except Exception as error:
-            raise ValueError(f"{path} is no cluster space that can be read safely ({error}); write it again with icet.") from None
+            raise ValueError(
+                f'{path} is no cluster space that can be read safely ({error}); write it again with icet.'
+            ) from None
     return from_recipe(recipe)
 
 

@@ -33,7 +33,9 @@ def read_ideal(lattice: Lattice, structures: Sequence[Atoms]) -> tuple[Structure
     )
     ideal = deviations < ON_LATTICE
     forms = forms[ideal]
-    _, first, form_ids = np.unique(forms.reshape(-1, 9).view('V72').ravel(), return_index=True, return_inverse=True)
+    _, first, form_ids = np.unique(
+        forms.reshape(-1, 9).view('V72').ravel(), return_index=True, return_inverse=True
+    )
     return StructurePool(lattice, forms[first], form_ids, occupations[np.repeat(ideal, sizes)]), deviations
 
 
@@ -53,7 +55,14 @@ def _round(vector: Array, origin: Array, cell: Array, inverse: Array, whole: Arr
 
 @compiled
 def _read(
-    cells: Array, positions: Array, numbers: Array, sizes: Array, cell: Array, inverse: Array, basis: Array, table: Array
+    cells: Array,
+    positions: Array,
+    numbers: Array,
+    sizes: Array,
+    cell: Array,
+    inverse: Array,
+    basis: Array,
+    table: Array,
 ) -> tuple[Array, Array, Array]:
     forms = np.zeros((len(cells), 3, 3), dtype=np.int64)
     occupations = np.full(len(numbers), -1, dtype=np.int8)

@@ -67,9 +67,13 @@ class Mapper:
             )
         real = structure.numbers > 0
         if not 0 < real.sum() <= MAX_ATOMS:
-            raise ValueError(f'it is off the ideal lattice with {real.sum()} atoms, and mapping takes 1 to {MAX_ATOMS}')
+            raise ValueError(
+                f'it is off the ideal lattice with {real.sum()} atoms, and mapping takes 1 to {MAX_ATOMS}'
+            )
         if not lattice.periodic.any():
-            raise ValueError('it is off the ideal lattice, and a particle cannot be mapped; give ideal positions')
+            raise ValueError(
+                'it is off the ideal lattice, and a particle cannot be mapped; give ideal positions'
+            )
         vectors, positions = periodic_frame(lattice, structure[real])
         numbers = structure.numbers[real].astype(np.int64)
         sizes = plausible_sizes(lattice, vectors, *self._size_range(numbers))
@@ -87,7 +91,9 @@ class Mapper:
                 break
             for size in sizes:
                 reach = min(strain, _rival_limit(readings))
-                self._read_all(rotated_placements(lattice, vectors, size, reach), positions, numbers, readings, False)
+                self._read_all(
+                    rotated_placements(lattice, vectors, size, reach), positions, numbers, readings, False
+                )
             if _rival_limit(readings) <= strain:
                 break
         return self._decide(readings, hint)
@@ -96,7 +102,11 @@ class Mapper:
         """The fewest and the most primitive cells that these atoms can fill."""
         allowed = self._lattice.occupation_of >= 0
         least, most = 1, MAX_ATOMS * 100
-        for species in [*allowed, allowed.any(axis=0), *np.eye(len(chemical_symbols), dtype=bool)[np.unique(numbers)]]:
+        for species in [
+            *allowed,
+            allowed.any(axis=0),
+            *np.eye(len(chemical_symbols), dtype=bool)[np.unique(numbers)],
+        ]:
             n_atoms = int(species[numbers].sum())
             hosts = int(np.any(allowed[:, 1:] & species[1:], axis=1).sum())
             bound = int(np.sum(~np.any(allowed & ~species, axis=1) & ~self._vacant_allowed))
@@ -111,7 +121,12 @@ class Mapper:
         return np.array(cell), np.ascontiguousarray(np.linalg.inv(cell)), np.array(axes, dtype=np.int64)
 
     def _read_all(
-        self, placements: list[Placement], positions: Array, numbers: Array, readings: list[Reading], aligned: bool
+        self,
+        placements: list[Placement],
+        positions: Array,
+        numbers: Array,
+        readings: list[Reading],
+        aligned: bool,
     ) -> list[Reading]:
         lattice = self._lattice
         sites = lattice.basis @ lattice.cell
@@ -152,7 +167,9 @@ class Mapper:
         rivals = sorted((r for r in readings if r.misfit <= limit), key=lambda r: (not r.in_place, r.misfit))
         pool = StructurePool.from_blocks(self._lattice, [(r.form, r.occupation[None]) for r in rivals])
         keys = structure_keys(pool)
-        if hint is not None and len(hinted := np.flatnonzero(np.isin(keys, structure_keys(read_ideal(self._lattice, [hint])[0])))):
+        if hint is not None and len(
+            hinted := np.flatnonzero(np.isin(keys, structure_keys(read_ideal(self._lattice, [hint])[0])))
+        ):
             return pool[hinted[:1]]
         if not rivals[0].in_place and len(set(keys)) > 1:
             raise ValueError(
@@ -168,7 +185,14 @@ def _rival_limit(readings: list[Reading]) -> float:
 
 @compiled
 def _assign(
-    positions: Array, numbers: Array, form: Array, sites: Array, cell: Array, inverse: Array, axes: Array, table: Array
+    positions: Array,
+    numbers: Array,
+    form: Array,
+    sites: Array,
+    cell: Array,
+    inverse: Array,
+    axes: Array,
+    table: Array,
 ) -> tuple[Array, float, float, float]:
     """Put each atom on its nearest site, after removing the mean displacement.
 
@@ -194,7 +218,9 @@ def _assign(
                 for a in range(3):
                     rest[a] = positions[atom, a] - drift[a] - sites[b, a]
                 for a in range(3):
-                    whole[a] = np.rint(rest[0] * inverse[0, a] + rest[1] * inverse[1, a] + rest[2] * inverse[2, a])
+                    whole[a] = np.rint(
+                        rest[0] * inverse[0, a] + rest[1] * inverse[1, a] + rest[2] * inverse[2, a]
+                    )
                 distance = 0.0
                 for a in range(3):
                     rest[a] -= whole[0] * cell[0, a] + whole[1] * cell[1, a] + whole[2] * cell[2, a]

@@ -12,7 +12,9 @@ from ce_design.adapters.lattice import VACUUM_THICKNESS
 SYMMETRY_TOLERANCE = 5e-3
 
 
-def symmetrize_parent(structure: Atoms, chemical_symbols: Sequence[Sequence[str]] | Sequence[str] | None = None) -> Atoms:
+def symmetrize_parent(
+    structure: Atoms, chemical_symbols: Sequence[Sequence[str]] | Sequence[str] | None = None
+) -> Atoms:
     """Return a parent cell with the symmetry that rounded digits hide, in the same orientation.
 
     ``chemical_symbols`` are the allowed species, as ``ClusterSpace`` takes them; by default the atoms' own
@@ -27,10 +29,16 @@ def symmetrize_parent(structure: Atoms, chemical_symbols: Sequence[Sequence[str]
     parent.pbc, parent.constraints = True, []
     labelled = Atoms(parent.numbers, parent.positions, cell=parent.cell, pbc=True)
     if chemical_symbols is not None:
-        per_site = [chemical_symbols] * len(parent) if isinstance(chemical_symbols[0], str) else chemical_symbols
+        per_site = (
+            [chemical_symbols] * len(parent) if isinstance(chemical_symbols[0], str) else chemical_symbols
+        )
         if len(per_site) != len(parent):
-            raise ValueError(f'There are {len(per_site)} lists of species for {len(parent)} sites; give one per site.')
-        labelled.numbers = 1 + np.unique([' '.join(sorted(symbols)) for symbols in per_site], return_inverse=True)[1]
+            raise ValueError(
+                f'There are {len(per_site)} lists of species for {len(parent)} sites; give one per site.'
+            )
+        labelled.numbers = (
+            1 + np.unique([' '.join(sorted(symbols)) for symbols in per_site], return_inverse=True)[1]
+        )
     refine_symmetry(labelled, symprec=SYMMETRY_TOLERANCE)
     parent.set_cell(labelled.cell)
     parent.positions = labelled.positions

@@ -24,8 +24,14 @@ class MappingError(ValueError):
     def __init__(self, causes: dict[int, str], name: str = 'structures', labels: Sequence[str] = ()) -> None:
         self.causes = causes
         first, *others = causes
-        more = f' {len(others)} more do not fit either: {list_some([labels[k] for k in others] if labels else others)}.' if others else ''
-        super().__init__(f'{labels[first] if labels else f"Structure {first} of {name}"}: {causes[first]}.{more} Correct or remove what does not fit.')
+        more = (
+            f' {len(others)} more do not fit either: {list_some([labels[k] for k in others] if labels else others)}.'
+            if others
+            else ''
+        )
+        super().__init__(
+            f'{labels[first] if labels else f"Structure {first} of {name}"}: {causes[first]}.{more} Correct or remove what does not fit.'
+        )
 
     def __reduce__(self) -> tuple:
         return type(self), (self.causes,)
@@ -56,9 +62,14 @@ class Intake:
         return snapshot.vectors(self.pool, n_jobs) if self.stored_vectors is None else self.stored_vectors
 
 
-def take_in(snapshot: Snapshot, structures: Structures, name: str = 'structures', labels: Sequence[str] = ()) -> Intake:
+def take_in(
+    snapshot: Snapshot, structures: Structures, name: str = 'structures', labels: Sequence[str] = ()
+) -> Intake:
     """Put structures on the lattice, or raise an error that names those that do not fit."""
-    if isinstance(structures, StructurePool) and structures.lattice.fingerprint == snapshot.lattice.fingerprint:
+    if (
+        isinstance(structures, StructurePool)
+        and structures.lattice.fingerprint == snapshot.lattice.fingerprint
+    ):
         return Intake(structures)
     stored_vectors = None
     if isinstance(structures, StructureContainer):
@@ -91,7 +102,9 @@ def list_atoms(structures: Structures, name: str) -> list[Atoms]:
     return listed
 
 
-def map_structures(lattice: Lattice, structures: Sequence[Atoms], hints: Sequence[Atoms | None] = ()) -> tuple[StructurePool, Array, dict[int, str]]:
+def map_structures(
+    lattice: Lattice, structures: Sequence[Atoms], hints: Sequence[Atoms | None] = ()
+) -> tuple[StructurePool, Array, dict[int, str]]:
     """Return those that fit the lattice, whether each input was exact, and why the others do not fit.
 
     ``hints`` are the ideal structures that the inputs started from, where those are known.
@@ -113,7 +126,9 @@ def map_structures(lattice: Lattice, structures: Sequence[Atoms], hints: Sequenc
     return StructurePool.join(pools).take(np.argsort(positions).astype(int)), deviations < EXACT, causes
 
 
-def get_cluster_vectors(cluster_space: ClusterSpace, structures: Structures, *, n_jobs: int | None = None) -> Array:
+def get_cluster_vectors(
+    cluster_space: ClusterSpace, structures: Structures, *, n_jobs: int | None = None
+) -> Array:
     """Return icet's cluster vectors, of shape (number of structures, number of parameters).
 
     Structures in the same cell share their set-up. Relaxed ones are mapped onto the lattice first.

@@ -22,7 +22,10 @@ def hermite_form(vectors: Array) -> Array:
                 while rows[other, axis] != 0:
                     quotient = rows[axis, axis] // rows[other, axis]
                     for k in range(3):
-                        rows[axis, k], rows[other, k] = rows[other, k], rows[axis, k] - quotient * rows[other, k]
+                        rows[axis, k], rows[other, k] = (
+                            rows[other, k],
+                            rows[axis, k] - quotient * rows[other, k],
+                        )
         if rows[axis, axis] < 0:
             for k in range(3):
                 rows[axis, k] = -rows[axis, k]

@@ -48,7 +48,9 @@ class Choices:
         if not len(pool) or not len(self):
             return np.full(len(pool), -1)
         wanted = np.sort(project(self._snapshot.vectors(pool)))
-        near = np.flatnonzero(np.searchsorted(wanted, self._marks - 1e-10) < np.searchsorted(wanted, self._marks + 1e-10))
+        near = np.flatnonzero(
+            np.searchsorted(wanted, self._marks - 1e-10) < np.searchsorted(wanted, self._marks + 1e-10)
+        )
         places = dict(zip(structure_keys(self.intake.pool.take(near)).tolist()[::-1], near[::-1]))
         return np.array([places.get(key, -1) for key in structure_keys(pool).tolist()])
 
@@ -66,15 +68,21 @@ class Choices:
         else:
             entries = list(required)
             numbered = [not isinstance(entry, Atoms) for entry in entries]
-            numbers = check_indices([e for e, is_number in zip(entries, numbered) if is_number], len(self), 'required')
-            structures = [self.intake.structure(e) if is_number else e for e, is_number in zip(entries, numbered)]
+            numbers = check_indices(
+                [e for e, is_number in zip(entries, numbered) if is_number], len(self), 'required'
+            )
+            structures = [
+                self.intake.structure(e) if is_number else e for e, is_number in zip(entries, numbered)
+            ]
             intake = take_in(self._snapshot, structures, 'required')
             indices = self.find(intake.pool)
             indices[numbered] = numbers
         seen = dict.fromkeys(structure_keys(base).tolist(), 'a base structure') if len(intake) else {}
         for place, key in enumerate(structure_keys(intake.pool).tolist() if len(intake) else ()):
             if key in seen:
-                raise ValueError(f'Entry {place} of required is equivalent to {seen[key]}; remove it from required.')
+                raise ValueError(
+                    f'Entry {place} of required is equivalent to {seen[key]}; remove it from required.'
+                )
             seen[key] = f'entry {place}'
         return RequiredSet(intake, indices)
 

@@ -46,7 +46,9 @@ def sample_candidates(
     """
     snapshot, count = take_snapshot(cluster_space), check_count(n_structures, 'n_structures')
     forms = resolve_supercells(snapshot, supercells, check_count(n_shapes, 'n_shapes'), alias_free=False)
-    walkers = build_walkers(describe_region(snapshot.lattice, ranges=ranges, charges=charges), forms, min_distance)
+    walkers = build_walkers(
+        describe_region(snapshot.lattice, ranges=ranges, charges=charges), forms, min_distance
+    )
     if count * max(walker.compositions.size for walker in walkers) * len(snapshot.lattice) > MAX_TOTAL_SITES:
         raise ValueError(
             f'n_structures is {count:,}, which could take over {MAX_TOTAL_SITES:,} sites; '
@@ -60,9 +62,13 @@ def build_walkers(region: Region, forms: Array, min_distance: MinDistance | None
     distances, sizes = DistanceFilter(region.lattice, min_distance), [count_cells(form) for form in forms]
     compositions = {size: CellCompositions(region, size) for size in set(sizes)}
     if all(entry.is_empty for entry in compositions.values()):
-        raise ValueError(explain_no_fit(region, max(sizes), f'the given cells, of up to {max(sizes)} primitive cells,'))
+        raise ValueError(
+            explain_no_fit(region, max(sizes), f'the given cells, of up to {max(sizes)} primitive cells,')
+        )
     moves = composition_moves(region)
-    fitting = [(form, compositions[size]) for form, size in zip(forms, sizes) if not compositions[size].is_empty]
+    fitting = [
+        (form, compositions[size]) for form, size in zip(forms, sizes) if not compositions[size].is_empty
+    ]
     return [Walker(form, allowed, moves, distances) for form, allowed in fitting]
 
 

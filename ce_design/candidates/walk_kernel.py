@@ -33,7 +33,13 @@ class Score(NamedTuple):
 
 @compiled
 def _propose(
-    cell: Cell, moves: Array, occupation: Array, counts: Array, change_share: float, rng: np.random.Generator, flips: Array
+    cell: Cell,
+    moves: Array,
+    occupation: Array,
+    counts: Array,
+    change_share: float,
+    rng: np.random.Generator,
+    flips: Array,
 ) -> int:
     """Fill ``flips`` with rows of site, old fraction and new fraction. Returns how many, or 0 for no move."""
     members, spans = cell.members, cell.spans
@@ -139,7 +145,9 @@ def walk(
             clashes[0] = 0
             for k in range(n_flips):
                 new = cell.spans[flips[k, 2], 2]
-                tally_change(clash_counter, cell.clash_sites, occupation, flips[k, 0], new, clash_around, clash_tally)
+                tally_change(
+                    clash_counter, cell.clash_sites, occupation, flips[k, 0], new, clash_around, clash_tally
+                )
             empty_tally(clash_counter, clash_tally, 1.0, clashes)
             for k in range(n_flips):
                 occupation[flips[k, 0]] = cell.spans[flips[k, 1], 2]
@@ -150,7 +158,9 @@ def walk(
         for a in range(size):
             change[a] = 0
         for k in range(n_flips):
-            tally_change(counter, cell.sites, occupation, flips[k, 0], cell.spans[flips[k, 2], 2], around, tally)
+            tally_change(
+                counter, cell.sites, occupation, flips[k, 0], cell.spans[flips[k, 2], 2], around, tally
+            )
         empty_tally(counter, tally, 1 / len(cell.sites), change)
         new_d = d + _quadratic_change(score.inverse, image, change)
         new_f = f + _quadratic_change(score.sensitivity, weighted, change)

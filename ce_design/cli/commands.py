@@ -55,12 +55,16 @@ class Context:
         arguments = self.arguments
         if arguments.candidates:
             if arguments.range or arguments.charges or arguments.min_distance:
-                raise ValueError('--range, --charges and --min-distance apply to enumeration; leave them out with --candidates.')
+                raise ValueError(
+                    '--range, --charges and --min-distance apply to enumeration; leave them out with --candidates.'
+                )
             return read_structures(arguments.candidates)
         max_size = self.settings.get('max_size') if arguments.max_size is None else arguments.max_size
         if max_size is None:
             return ()
-        return cd.enumerate_candidates(self.cluster_space, max_size, **self.filters, n_jobs=getattr(arguments, 'jobs', None))
+        return cd.enumerate_candidates(
+            self.cluster_space, max_size, **self.filters, n_jobs=getattr(arguments, 'jobs', None)
+        )
 
     def designer(self, candidates: Any) -> 'cd.TrainingSetDesigner':
         """A designer whose base is all the data that the command knows of."""
@@ -78,7 +82,9 @@ class Context:
         region = {key: self.filters[key] for key in ('ranges', 'charges')}
         if name == 'ground-states':
             if not self.campaign or not len(candidates):
-                raise ValueError('--domain ground-states needs a campaign with results, and candidates; select a first batch without it.')
+                raise ValueError(
+                    '--domain ground-states needs a campaign with results, and candidates; select a first batch without it.'
+                )
             return cd.GroundStateDomain(self.campaign.fit(**self.prior), candidates)
         max_size = getattr(candidates, 'recipe', {}).get('max_size', ORDERED_SIZE)
         builders: dict[str, Callable[[], Any]] = {
@@ -100,12 +106,22 @@ def run(arguments: Namespace) -> None:
             if arguments.source and path.resolve() == arguments.source.resolve():
                 raise ValueError(f'{path} is both read and written; leave out -o, or choose another name.')
             check_writable(path, arguments.force)
-    commands = {'select': _select, 'generate': _generate, 'audit': _audit, 'fit': _fit, 'status': _status, 'import': _import, 'export': _export}
+    commands = {
+        'select': _select,
+        'generate': _generate,
+        'audit': _audit,
+        'fit': _fit,
+        'status': _status,
+        'import': _import,
+        'export': _export,
+    }
     try:
         with cd.show_progress():
             commands[arguments.command](arguments)
     except sqlite3.DatabaseError as error:
-        raise OSError(f'The database cannot be used ({error}); check that it is whole, writable and not in use.') from None
+        raise OSError(
+            f'The database cannot be used ({error}); check that it is whole, writable and not in use.'
+        ) from None
 
 
 def _select(arguments: Namespace) -> None:
@@ -113,8 +129,14 @@ def _select(arguments: Namespace) -> None:
     candidates = context.candidates()
     if not len(candidates):
         raise ValueError('There are no candidates; give --max-size or --candidates.')
-    targets = {'target_tau': arguments.target_tau, 'target_mev': arguments.target_mev}
-    _deliver(context, context.designer(candidates).select(arguments.n_structures, **targets, **_search(arguments)))
+    targets = {
+        'target_tau': arguments.target_tau,
+        'target_mev': arguments.target_mev,
+        'hedge': not arguments.no_hedge,
+    }
+    _deliver(
+        context, context.designer(candidates).select(arguments.n_structures, **targets, **_search(arguments))
+    )
 
 
 def _generate(arguments: Namespace) -> None:
@@ -124,7 +146,10 @@ def _generate(arguments: Namespace) -> None:
     cells = cells or [Atoms(cell=np.array(form) @ parent) for form in context.settings.get('supercells', ())]
     if not cells or arguments.n_structures is None:
         raise ValueError('Say what to generate: give -n, and --size or --supercell.')
-    _deliver(context, context.designer(()).generate(arguments.n_structures, cells, **context.filters, **_search(arguments)))
+    _deliver(
+        context,
+        context.designer(()).generate(arguments.n_structures, cells, **context.filters, **_search(arguments)),
+    )
 
 
 def _prepare_design(arguments: Namespace) -> Context:
@@ -134,7 +159,9 @@ def _prepare_design(arguments: Namespace) -> Context:
 
 
 def _search(arguments: Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ('budget', 'effort', 'time_limit')} | {'random_seed': arguments.seed}
+    return {name: getattr(arguments, name) for name in ('budget', 'effort', 'time_limit')} | {
+        'random_seed': arguments.seed
+    }
 
 
 def _deliver(context: Context, design: 'cd.Design') -> None:
@@ -156,7 +183,9 @@ def _deliver(context: Context, design: 'cd.Design') -> None:
 def _audit(arguments: Namespace) -> None:
     context = Context(arguments)
     if not (context.campaign or context.data or arguments.base):
-        raise ValueError('There is nothing to audit; give a campaign, a StructureContainer file, or --data FILE.')
+        raise ValueError(
+            'There is nothing to audit; give a campaign, a StructureContainer file, or --data FILE.'
+        )
     designer = context.designer(context.candidates())
     print(designer.audit())
     _save_plot(arguments.plot, lambda: cd.plot_tau_vs_composition(designer))
@@ -172,9 +201,13 @@ def _fit(arguments: Namespace) -> None:
         results = cd.read_results(data, **_values(arguments))
         fit = cd.fit_cluster_expansion(context.cluster_space, results, **context.prior)
     elif not context.campaign:
-        raise ValueError('There is nothing to fit; give a campaign, a StructureContainer file, or --data FILE.')
+        raise ValueError(
+            'There is nothing to fit; give a campaign, a StructureContainer file, or --data FILE.'
+        )
     elif any(_values(arguments).values()):
-        raise ValueError(f'A campaign is fitted to its recorded values; record others first with ce-design import {arguments.source}.')
+        raise ValueError(
+            f'A campaign is fitted to its recorded values; record others first with ce-design import {arguments.source}.'
+        )
     else:
         fit = context.campaign.fit(**context.prior)
     print(fit)
@@ -183,14 +216,20 @@ def _fit(arguments: Namespace) -> None:
             fit.cluster_expansion.write(str(scratch))
         print(f'\nWrote {arguments.output}.')
     _save_plot(arguments.plot, lambda: cd.plot_parity(fit))
-    _save_plot(arguments.hull, lambda: cd.plot_hull(fit, context.campaign.candidates() if context.campaign else ()))
+    _save_plot(
+        arguments.hull, lambda: cd.plot_hull(fit, context.campaign.candidates() if context.campaign else ())
+    )
 
 
 def _status(arguments: Namespace) -> None:
     if arguments.source is None:
         raise ValueError('Name the file to report on, as in ce-design status batch.db.')
     if is_icet_file(arguments.source):
-        print((cd.read_structure_container if holds_structures(arguments.source) else cd.read_cluster_space)(arguments.source))
+        print(
+            (cd.read_structure_container if holds_structures(arguments.source) else cd.read_cluster_space)(
+                arguments.source
+            )
+        )
         return
     campaign = cd.Campaign(arguments.source)
     if arguments.give_up is not None:
@@ -214,7 +253,11 @@ def _import(arguments: Namespace) -> None:
 
 
 def _space_to_import(arguments: Namespace) -> Any:
-    files = [arguments.cluster_space] if arguments.cluster_space else [path for path in arguments.data if is_icet_file(path)]
+    files = (
+        [arguments.cluster_space]
+        if arguments.cluster_space
+        else [path for path in arguments.data if is_icet_file(path)]
+    )
     return options.cluster_space(arguments, cd.read_cluster_space(files[0]) if files else None)
 
 

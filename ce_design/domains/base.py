@@ -25,7 +25,9 @@ class DomainMatrix:
         The population in words.
     """
 
-    def __init__(self, cluster_space: ClusterSpace, matrix: ArrayLike, description: str = 'a given matrix') -> None:
+    def __init__(
+        self, cluster_space: ClusterSpace, matrix: ArrayLike, description: str = 'a given matrix'
+    ) -> None:
         snapshot = take_snapshot(cluster_space)
         self._store(snapshot, check_semidefinite(matrix, len(snapshot), 'domain'), description)
 
@@ -48,7 +50,9 @@ class DomainMatrix:
         """Draw site fractions, with a column such as ``A:Ag`` for each species of each sublattice or class."""
         count = check_count(n_compositions, 'n_compositions')
         region = self._region()
-        return region.to_dataframe(self._draw_fractions(count, np.random.default_rng(resolve_seed(random_seed)), region))
+        return region.to_dataframe(
+            self._draw_fractions(count, np.random.default_rng(resolve_seed(random_seed)), region)
+        )
 
     def __repr__(self) -> str:
         return f'{type(self).__name__}: {self.description}'

@@ -129,7 +129,9 @@ def _cone_series(body: Face, monomials: Monomials, to_variables: Array) -> Array
 
     @cache
     def series(face: Face) -> Array:
-        base = sum((height * series(facet) for height, facet in face.cones), monomials.one() * (not face.cones))
+        base = sum(
+            (height * series(facet) for height, facet in face.cones), monomials.one() * (not face.cones)
+        )
         return monomials.divide(base, face.apex @ to_variables)
 
     return series(body)

@@ -62,18 +62,32 @@ def open_campaign(path: Path) -> Database:
     if not path.is_file():
         raise FileNotFoundError(f'{path} does not exist; give the database that a design was written to.')
     if not is_campaign(path):
-        raise ValueError(f'{path} was not written by ce_design; give the database that a design was written to.')
+        raise ValueError(
+            f'{path} was not written by ce_design; give the database that a design was written to.'
+        )
     return connect(path)
 
 
 @contextmanager
-def create(path: Path, cluster_space: ClusterSpace, overwrite: bool, format: str = 'db') -> Iterator[Database]:
+def create(
+    path: Path, cluster_space: ClusterSpace, overwrite: bool, format: str = 'db'
+) -> Iterator[Database]:
     """A new campaign file, which appears only once it is complete."""
-    if overwrite and is_campaign(path) and any('ce_value' in row or 'energy' in row for row in connect(path).select()):
-        raise FileExistsError(f'{path} holds results, which overwriting would lose; add to it, or delete it yourself.')
+    if (
+        overwrite
+        and is_campaign(path)
+        and any('ce_value' in row or 'energy' in row for row in connect(path).select())
+    ):
+        raise FileExistsError(
+            f'{path} holds results, which overwriting would lose; add to it, or delete it yourself.'
+        )
     with staged(path, overwrite) as scratch:
         with ase.db.connect(scratch, type='db', use_lock_file=False) as database:
-            header = {'format_version': FORMAT_VERSION, 'cluster_space': to_recipe(cluster_space), 'rounds': []}
+            header = {
+                'format_version': FORMAT_VERSION,
+                'cluster_space': to_recipe(cluster_space),
+                'rounds': [],
+            }
             write_header(database, header)
             yield database
         if format == 'json':
@@ -108,9 +122,17 @@ def read_records(database: Database) -> dict[str, Record]:
             arrays, status = row.data['ce_ideal'], row.get('ce_status')
             if status not in ('planned', 'done', 'failed') or (status == 'done' and 'ce_value' not in row):
                 status = 'planned'
-            ideal = Atoms(arrays['numbers'], arrays['positions'], cell=arrays['cell'], pbc=True, info={ID_KEY: row[ID_KEY]})
+            ideal = Atoms(
+                arrays['numbers'],
+                arrays['positions'],
+                cell=arrays['cell'],
+                pbc=True,
+                info={ID_KEY: row[ID_KEY]},
+            )
             value = row.ce_value if status == 'done' else np.nan
-            records[row[ID_KEY]] = Record(row[ID_KEY], ideal, row.get('ce_round', 0), status, value, row.get('ce_problem', ''))
+            records[row[ID_KEY]] = Record(
+                row[ID_KEY], ideal, row.get('ce_round', 0), status, value, row.get('ce_problem', '')
+            )
     return records
 
 
@@ -127,5 +149,9 @@ def store_records(database: Database, records: Iterable[Record]) -> None:
         if record.id in rows:
             database.update(rows[record.id], delete_keys=['ce_problem'], **keys)
         else:
-            arrays = {'numbers': record.ideal.numbers, 'positions': record.ideal.positions, 'cell': record.ideal.cell.array}
+            arrays = {
+                'numbers': record.ideal.numbers,
+                'positions': record.ideal.positions,
+                'cell': record.ideal.cell.array,
+            }
             database.write(for_dft(record.ideal), keys, {'ce_ideal': arrays})

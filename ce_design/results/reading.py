@@ -22,7 +22,17 @@ from ce_design.runtime import Array
 
 TABLE_ENDINGS = ('.csv', '.tsv', '.tab', '.txt')
 # What DFT codes and ASE scripts usually leave in a folder, the most telling first.
-OUTPUT_FILES = ('vasprun.xml*', 'OUTCAR*', 'aims.out', '*.pwo', '*.castep', '*.gpw', '*.traj', '*.extxyz', '*.xyz')
+OUTPUT_FILES = (
+    'vasprun.xml*',
+    'OUTCAR*',
+    'aims.out',
+    '*.pwo',
+    '*.castep',
+    '*.gpw',
+    '*.traj',
+    '*.extxyz',
+    '*.xyz',
+)
 
 # An output without its closing line is still running, or was killed, and its last energy is not final.
 CLOSING_LINES = {
@@ -111,7 +121,9 @@ def read_results(
     results = [_evaluate(entry, key, per) for entry in entries]
     readable = [entry for entry in entries if entry.structure is not None]
     if readable and all(result.problem == PENDING for result in results) and (key or not results[0].id):
-        names = sorted({name for entry in readable for name, value in entry.keys.items() if isinstance(value, Real)})
+        names = sorted(
+            {name for entry in readable for name, value in entry.keys.items() if isinstance(value, Real)}
+        )
         raise ValueError(
             f'No structure of {readable[0].origin.split(" [")[0]} has {f"the key {key!r}" if key else "an energy"}; '
             f'name one of its keys ({list_some(names)}) with key (--key), or give a table of values (--table).'
@@ -169,10 +181,14 @@ def _from_path(path: Path, pattern: str | None) -> Iterator[_Entry]:
     if not path.exists():
         raise FileNotFoundError(f'{path} does not exist; check its name.')
     if path.is_dir():
-        folders = [path] if _outputs(path, pattern) or (path / IDEAL_FILE).exists() else sorted(path.iterdir())
+        folders = (
+            [path] if _outputs(path, pattern) or (path / IDEAL_FILE).exists() else sorted(path.iterdir())
+        )
         folders = [folder for folder in folders if folder.is_dir() and not folder.name.startswith('.')]
         if not folders:
-            raise ValueError(f'{path} holds no output file and no subfolders; name the file with pattern (--pattern).')
+            raise ValueError(
+                f'{path} holds no output file and no subfolders; name the file with pattern (--pattern).'
+            )
         yield from (_from_folder(folder, pattern) for folder in folders)
     elif is_icet_file(path):
         yield from _from_container(read_container_rows(path), str(path))
@@ -180,7 +196,9 @@ def _from_path(path: Path, pattern: str | None) -> Iterator[_Entry]:
         try:
             entries = _from_file(path)
         except Exception as error:
-            raise ValueError(f'ASE cannot read {path} ({_reason(error)}); give a complete structure file.') from None
+            raise ValueError(
+                f'ASE cannot read {path} ({_reason(error)}); give a complete structure file.'
+            ) from None
         yield from entries
 
 
@@ -189,7 +207,12 @@ def _from_file(path: Path) -> list[_Entry]:
     if format in ('db', 'json'):
         rows = database.connect(path).select()
         return [
-            _Entry(f'{path} [id {row.id}]', row.toatoms(), {'id': row.id, **row.key_value_pairs}, row.get('energy'))
+            _Entry(
+                f'{path} [id {row.id}]',
+                row.toatoms(),
+                {'id': row.id, **row.key_value_pairs},
+                row.get('energy'),
+            )
             for row in rows
         ]
     own = _own_id(path.parent)
@@ -202,7 +225,10 @@ def _from_file(path: Path) -> list[_Entry]:
     if len(frames) > 1 and (own or format not in ('extxyz', 'xyz', 'traj', 'cif')):
         frames = frames[-1:]
     entries = list(_entries(frames, None, str(path)))
-    return [replace(entry, keys=own | entry.keys, origin=entry.origin if len(frames) > 1 else str(path)) for entry in entries]
+    return [
+        replace(entry, keys=own | entry.keys, origin=entry.origin if len(frames) > 1 else str(path))
+        for entry in entries
+    ]
 
 
 def _own_id(folder: Path) -> dict[str, str]:
@@ -221,7 +247,9 @@ def _outputs(folder: Path, pattern: str | None) -> list[Path]:
 def _from_folder(folder: Path, pattern: str | None) -> _Entry:
     outputs, own = _outputs(folder, pattern), _own_id(folder)
     if len(outputs) > 1:
-        raise ValueError(f'{folder} holds {list_some([path.name for path in outputs])}; choose with pattern (--pattern).')
+        raise ValueError(
+            f'{folder} holds {list_some([path.name for path in outputs])}; choose with pattern (--pattern).'
+        )
     if not outputs:
         return _Entry(str(folder), None, own, problem=PENDING)
     try:
@@ -238,10 +266,14 @@ def _evaluate(entry: _Entry, key: str | None, per: str | None) -> Result:
     result = Result(entry.origin, entry.structure, entry.keys.get(ID_KEY), problem=entry.problem)
     if key in (None, 'energy') and entry.total is not None:
         if per is not None and check_convention(per) != 'cell':
-            raise ValueError(f"per is {per!r}, but a calculator's energy is the total of its cell; leave per out.")
+            raise ValueError(
+                f"per is {per!r}, but a calculator's energy is the total of its cell; leave per out."
+            )
         return with_value(result, entry.total, 'cell')
     if (key or 'energy') in entry.keys:
-        return with_value(result, entry.keys[key or 'energy'], check_convention(per, f'the values of {key or "energy"!r}'))
+        return with_value(
+            result, entry.keys[key or 'energy'], check_convention(per, f'the values of {key or "energy"!r}')
+        )
     return replace(result, problem=entry.problem or PENDING)
 
 
@@ -260,7 +292,9 @@ def _by_id(table: Table, origin: str, per: str | None) -> list[Result]:
     ]
 
 
-def _join(entries: list[_Entry], table: Table, origin: str, per: str | None, match: str | None) -> list[Result]:
+def _join(
+    entries: list[_Entry], table: Table, origin: str, per: str | None, match: str | None
+) -> list[Result]:
     per = check_convention(per, f'the values of {origin}')
     names = {name.lower(): name for entry in entries for name in entry.keys}
     is_own = all(identifier.lower().startswith('ce_') for identifier in table.ids)
@@ -279,7 +313,9 @@ def _join(entries: list[_Entry], table: Table, origin: str, per: str | None, mat
     for identifier, value in zip(table.ids, table.values):
         found = places.get(_normal_id(identifier), [])
         if len(found) != 1:
-            raise ValueError(f'The id {identifier!r} of {origin} fits {len(found)} structures by {chosen}; check match (--match).')
+            raise ValueError(
+                f'The id {identifier!r} of {origin} fits {len(found)} structures by {chosen}; check match (--match).'
+            )
         if not np.array_equal(values.setdefault(found[0], value), value, equal_nan=True):
             raise ValueError(f'{origin} gives the id {identifier!r} two different values; keep one.')
     results = [Result(entry.origin, entry.structure, entry.keys.get(ID_KEY)) for entry in entries]

@@ -13,6 +13,8 @@ from ce_design.search.tau import Information, square_root
 FREE_BELOW = 1e-7
 # A learned exponent stays within this many of its own standard deviations.
 REACH = 4.0
+# The widest learned width still counts as not free.
+NARROWEST, WIDEST = 1e-6, 2e3
 
 
 class Regression:
@@ -66,15 +68,14 @@ class PriorFamily:
     learned: Array
     offsets: Array
     slopes: Array
-    min_width: float
     start: Array
     spread: Array
 
     def precision(self, exponents: Array) -> tuple[Array, Array]:
         """Λ, and the part of its diagonal that responds to the exponents."""
         widths = np.exp(self.offsets + self.slopes @ exponents)
-        diagonal = self.learned * np.clip(widths, max(self.min_width, 1e-6), 2e3) ** -2
-        return self.fixed + np.diag(diagonal), diagonal * (widths > max(self.min_width, 1e-6)) * (widths < 2e3)
+        diagonal = self.learned * np.clip(widths, NARROWEST, WIDEST) ** -2
+        return self.fixed + np.diag(diagonal), diagonal * (widths > NARROWEST) * (widths < WIDEST)
 
     def learn(self, rows: Array, values: Array) -> Array:
         """The exponents that maximise the marginal likelihood, with σ at its own optimum."""
@@ -87,20 +88,27 @@ class PriorFamily:
         def invert(matrix: Array) -> tuple[Array, float]:
             # The nudge keeps rounding from making a direction that the data miss negative.
             factor = cholesky(matrix * (1 + 1e-13 * identity), lower=True, check_finite=False)
-            return solve_triangular(factor, identity, lower=True, check_finite=False), 2 * np.log(factor.diagonal()).sum()
+            return solve_triangular(factor, identity, lower=True, check_finite=False), 2 * np.log(
+                factor.diagonal()
+            ).sum()
 
         def deviance(steps: Array) -> tuple[float, Array]:
             precision, responsive = self.precision(self.start + self.spread * steps)
             root, log_determinant = invert(gram + precision)
             if is_diagonal:
-                prior_variances, prior_log_determinant = 1 / precision.diagonal(), np.log(precision.diagonal()).sum()
+                prior_variances, prior_log_determinant = (
+                    1 / precision.diagonal(),
+                    np.log(precision.diagonal()).sum(),
+                )
             else:
                 prior_root, prior_log_determinant = invert(precision)
                 prior_variances = np.sum(prior_root**2, axis=0)
             parameters = root.T @ (root @ moments)
             misfit = np.sum((values - rows @ parameters) ** 2) + parameters @ precision @ parameters
             value = n_spare * np.log(misfit) + log_determinant - prior_log_determinant + steps @ steps
-            pulls = responsive * (n_spare * parameters**2 / misfit + np.sum(root**2, axis=0) - prior_variances)
+            pulls = responsive * (
+                n_spare * parameters**2 / misfit + np.sum(root**2, axis=0) - prior_variances
+            )
             return value, 2 * steps - 2 * pulls @ self.slopes * self.spread
 
         bounds = [(-REACH, REACH)] * len(self.start)

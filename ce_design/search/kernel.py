@@ -123,7 +123,9 @@ def anneal(
             break
         trace[step] = tau
         if price > 0:
-            price = min(max(price * (PRICE_STEP if spent > budget else 1 / PRICE_STEP), 1e-6 / budget), 1e3 / budget)
+            price = min(
+                max(price * (PRICE_STEP if spent > budget else 1 / PRICE_STEP), 1e-6 / budget), 1e3 / budget
+            )
         new = proposals[step]
         if taken[new]:
             continue

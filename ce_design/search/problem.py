@@ -17,16 +17,18 @@ RIDGE = 1e-6
 
 @dataclass(frozen=True)
 class RowPool:
-    """The rows ``matrix[available]``, which may be too many to copy."""
+    """The rows ``matrix[available]``, which may be too many to copy, each times its scale."""
 
     matrix: Array
     available: Array
+    scales: Array | None = None
 
     def __len__(self) -> int:
         return len(self.available)
 
     def __getitem__(self, positions: Array | slice) -> Array:
-        return np.asarray(self.matrix[self.available[positions]], dtype=float)
+        rows = np.asarray(self.matrix[self.available[positions]], dtype=float)
+        return rows if self.scales is None else rows * self.scales[positions, None]
 
     def chunks(self) -> Iterator[Array]:
         """The rows, a few megabytes at a time."""

@@ -30,21 +30,29 @@ class Relaxation:
 def relax(pool: RowPool, frame: Frame, limits: Limits, n_rounds: int, deadline: float) -> Relaxation:
     """Solve the relaxation approximately, and bound τ from below."""
     needed = frame.spectrum > 0
-    plain = _solve(pool, frame, np.diag(np.sqrt(frame.spectrum))[:, needed], limits, n_rounds, deadline)
+    return _solve(pool, frame, np.diag(np.sqrt(frame.spectrum))[:, needed], limits, n_rounds, deadline)
+
+
+def tighten(
+    bound: float, pool: RowPool, frame: Frame, limits: Limits, n_rounds: int, deadline: float
+) -> float:
+    """Raise a bound for designs with fewer rows than parameters.
+
+    Fractional weights measure every direction, but n rows leave p − n at their prior variance. So split D
+    into a part that pays for those, and a remainder that the relaxation bounds.
+    """
     n_unmeasured = len(frame.spectrum) - limits.most_rows
     if n_unmeasured <= 0 or perf_counter() > deadline:
-        return plain
-    # Fractional weights measure every direction, but n rows leave p − n at their prior variance. Split D
-    # into a part that pays for those, and a remainder that the relaxation bounds.
+        return bound
     variances, directions = eigh(np.diag(frame.spectrum), frame.ridged)
     variances = np.maximum(variances - 1e-9 * variances[-1], 0)
     floor = variances[:n_unmeasured].sum()
     excess = variances[n_unmeasured:] - variances[n_unmeasured - 1]
-    if floor < 0.01 * plain.lower_bound:
-        return plain
+    if floor < 0.01 * bound:
+        return bound
     remainder = frame.ridged @ directions[:, n_unmeasured:] * np.sqrt(excess)
     rest = _solve(pool, frame, remainder, limits, n_rounds, deadline).lower_bound if excess.any() else 0
-    return Relaxation(max(plain.lower_bound, floor + rest), plain.weights, plain.merits)
+    return max(bound, floor + rest)
 
 
 def _solve(
@@ -113,7 +121,9 @@ def _fit_limits(weights: Array, gradient: Array, limits: Limits, power: float = 
     low, high = 0.0, 30.0
     for _ in range(14):
         middle = (low + high) / 2
-        result = _fill(proposal * np.exp(-np.minimum(middle * limits.count * limits.prices, 60)), ones, limits.count)
+        result = _fill(
+            proposal * np.exp(-np.minimum(middle * limits.count * limits.prices, 60)), ones, limits.count
+        )
         low, high = (middle, high) if result @ limits.costs > limits.budget else (low, middle)
     return result
 

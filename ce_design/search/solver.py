@@ -9,8 +9,8 @@ import numpy as np
 from ce_design.runtime import Array, one_thread, read_only
 from ce_design.search.chains import Chain, Landscape, run_chains
 from ce_design.search.problem import Frame, Limits, RowPool
-from ce_design.search.rank import raise_rank
-from ce_design.search.relaxation import Relaxation, largest, relax
+from ce_design.search.hedge import discount_extremes, steady_least_squares
+from ce_design.search.relaxation import Relaxation, largest, relax, tighten
 from ce_design.search.tau import Objective
 
 STEPS_PER_ROW = 160
@@ -32,7 +32,7 @@ class RowSelection:
     lower_bound
         No design within the same limits has a lower τ.
     history
-        τ along the annealing chain that found them.
+        The searched objective along the annealing chain that found them.
     random_seed
         The seed that repeats the search.
     stop_reason
@@ -61,7 +61,7 @@ class SearchOptions:
     deadline: float = np.inf
     use_all_time: bool = False
     n_jobs: int | None = None
-    full_rank: bool = False
+    hedge: bool = False
 
 
 def solve(objective: Objective, pool: RowPool, limits: Limits, options: SearchOptions) -> RowSelection:
@@ -80,33 +80,50 @@ def solve(objective: Objective, pool: RowPool, limits: Limits, options: SearchOp
         if objective.tau(pool.factor) == np.inf:
             return RowSelection(affordable[:0], np.inf, np.inf, read_only([]), options.random_seed)
         frame = Frame.create(objective, pool.factor * np.sqrt(limits.most_rows / len(pool)))
-        now = perf_counter()
         n_rounds = max(2, round(RELAXATION_ROUNDS * np.sqrt(options.effort)))
-        relaxation = relax(pool, frame, limits, n_rounds, now + 0.4 * (options.deadline - now))
-        kept, landscape = _screen(pool, frame, limits, relaxation)
+        relaxation = relax(pool, frame, limits, n_rounds, _share_of(options.deadline, 0.3))
+        lower_bound = tighten(
+            relaxation.lower_bound, pool, frame, limits, n_rounds, _share_of(options.deadline, 0.2)
+        )
+        searched = discount_extremes(pool) if options.hedge else pool
+        if options.hedge:
+            relaxation = relax(
+                searched, frame, limits, max(2, n_rounds // 2), _share_of(options.deadline, 0.3)
+            )
+        kept, landscape = _screen(searched, frame, limits, relaxation)
     with one_thread():
         chains, stop_reason = _anneal(landscape, options)
         # The ridge can flatter a singular design, so the leading chains are scored exactly.
         leaders = sorted(chains, key=lambda chain: chain.best_tau)
         tau, winner = np.inf, leaders[0]
         for chain in leaders:
-            if chain.best_tau < tau * (1 - 1e-4) and (exact := objective.tau(pool[kept[chain.best]])) < tau:
+            if (
+                chain.best_tau < tau * (1 - 1e-4)
+                and (exact := objective.tau(searched[kept[chain.best]])) < tau
+            ):
                 tau, winner = exact, chain
         members = winner.best
-        if options.full_rank:
-            members = raise_rank(landscape, members, objective.data_rows @ frame.transform)
+        if options.hedge:
+            members = steady_least_squares(
+                landscape, pool[kept], objective.data_rows, members, options.deadline
+            )
             tau = objective.tau(pool[kept[members]])
-    lower_bound = min(relaxation.lower_bound, tau)
-    history = read_only([*winner.history, tau])
-    return RowSelection(kept[members], tau, lower_bound, history, options.random_seed, stop_reason)
+    history = read_only([*winner.history, winner.best_tau])
+    return RowSelection(kept[members], tau, min(lower_bound, tau), history, options.random_seed, stop_reason)
 
 
-def _screen(
-    pool: RowPool, frame: Frame, limits: Limits, relaxation: Relaxation
-) -> tuple[Array, Landscape]:
+def _share_of(deadline: float, share: float) -> float:
+    now = perf_counter()
+    return now + share * (deadline - now)
+
+
+def _screen(pool: RowPool, frame: Frame, limits: Limits, relaxation: Relaxation) -> tuple[Array, Landscape]:
     """Keep the rows that the relaxation favours, and propose them by their weight and merit."""
     n_kept = max(3000, 10 * limits.most_rows)
     kept = np.union1d(np.flatnonzero(relaxation.weights), largest(relaxation.merits, n_kept))
+    if pool.scales is not None:
+        # The most extreme rows hold any rare direction that least squares needs.
+        kept = np.union1d(kept, largest(-pool.scales, 3 * len(frame.spectrum)))
     if limits.budget < np.inf:
         kept = np.union1d(kept, largest(-limits.costs, limits.most_rows))
     weights = relaxation.weights[kept]
@@ -142,7 +159,9 @@ def _anneal(landscape: Landscape, options: SearchOptions) -> tuple[list[Chain], 
             length = int(min(n_steps, affordable)) if chains else n_steps
             running = [Chain.start(landscape, child, length) for child in rng.spawn(n_chains)]
             run_chains(landscape, running, options.deadline, options.n_jobs)
-            pace = min((perf_counter() - started) / (n_chains * length), 4 * step_time if not chains else np.inf)
+            pace = min(
+                (perf_counter() - started) / (n_chains * length), 4 * step_time if not chains else np.inf
+            )
             chains += running
             if length < n_steps:
                 return chains, 'time limit'
