@@ -36,6 +36,9 @@ from ce_design.search.solver import RowSelection
 from ce_design.search.tau import Information, Objective
 from ce_design.search.updates import greedy_order
 
+# How many cells `generate` proposes for a size.
+N_SHAPES = 6
+
 
 class TrainingSetDesigner:
     """Chooses training structures that minimise τ = (XᵀX + Λ)⁻¹ : D (Mueller and Ceder, 2010).
@@ -244,7 +247,7 @@ class TrainingSetDesigner:
         options = search_options(random_seed, effort, time_limit)
         count, snapshot = check_count(n_structures, 'n_structures'), self._snapshot
         limit = Budget.create(budget, cost)
-        forms = resolve_supercells(snapshot, supercells, 3, alias_free=True)
+        forms = resolve_supercells(snapshot, supercells, N_SHAPES, alias_free=True)
         walkers = build_walkers(
             describe_region(snapshot.lattice, ranges=ranges, charges=charges), forms, min_distance
         )

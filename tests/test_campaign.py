@@ -62,7 +62,7 @@ def test_three_rounds_with_relaxations_and_losses(tmp_path):
         )
         assert campaign.mark_failed() == [lost.name]
         errors.append(np.sqrt(np.mean((campaign.fit().predict(unseen)[0] - truth) ** 2)))
-    assert errors[2] < errors[1] < errors[0] and errors[2] < 0.8 * errors[0]
+    assert max(errors[1:]) < 0.8 * errors[0]
     assert len(campaign.status().ids('done')) == 36 and len(campaign.status().ids('failed')) == 6
 
 

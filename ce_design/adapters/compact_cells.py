@@ -55,10 +55,11 @@ def resolve_supercells(
 
 
 def propose_forms(snapshot: Snapshot, size: int) -> Array:
-    """The cells of this size that fold the fewest clusters onto each other, the most compact first."""
+    """Compact cells of this size that alias no pairs or, if there are none, those that alias fewest first."""
     compact = compact_forms(snapshot.lattice, size)[:40]
     aliases = np.array([_count_aliases(snapshot, form) for form in compact])
-    return compact[aliases == aliases.min()]
+    # Where all cells alias, they do so differently, and only several together tell the orbits apart.
+    return compact[aliases == 0] if aliases.min() == 0 else compact[np.argsort(aliases, kind='stable')]
 
 
 def compact_forms(lattice: Lattice, size: int) -> Array:

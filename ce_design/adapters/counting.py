@@ -15,6 +15,8 @@ from ce_design.adapters.supercells import locate_points
 from ce_design.runtime import Array, compiled, progress_bar, run_jobs
 
 LOOKUPS_PER_JOB = 2e8
+# Added to the occupation of a changing site, so that the high bits of a row sum that site's place values.
+WRAPPED = 2**32
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Counter(NamedTuple):
 
 def build_counter(blocks: Sequence[Block], n_basis: int, n_columns: int, *, local: bool = False) -> Counter:
     """Flatten blocks. A local counter holds each cluster once per site, seen from that site, listed first."""
-    most = max([2, *(block.clusters.shape[1] for block in blocks)])
+    most = max([4 if local else 1, *(block.clusters.shape[1] for block in blocks)])
     runs, rows = [], [np.zeros((0, 3), dtype=np.int64)]
     n_rows = n_values = 0
     for block in blocks:
@@ -186,41 +188,48 @@ def _count_job(*arguments: object) -> Array:
 
 @compiled
 def tally_change(
-    counter: Counter, sites: Array, occupation: Array, site: int, new: int, around: Array, tally: Tally
+    counter: Counter, sites: Array, occupation: Array, site: int, new: int, around: Array, tally: Tally, vector: Array
 ) -> None:
-    """Give ``site`` the occupation ``new``, and tally the change, with a local counter.
+    """Give ``site`` the occupation ``new``, with a local counter, and note how the sums over clusters change.
 
-    ``sites`` comes from ``locate_points``, and ``around`` is scratch space with one entry per point.
+    Tables of one column add to ``vector`` at once; wider ones wait in the tally. ``sites`` comes from
+    ``locate_points``, and ``around`` is scratch space with one entry per point.
     """
-    members, strides, counts, touched = counter.members, counter.strides, tally.counts, tally.touched
+    members, strides, values = counter.members, counter.strides, counter.values
+    counts, touched, n_touched = tally.counts, tally.touched, np.uint64(tally.n_touched[0])
     n_basis = len(counter.site_runs) - 1
-    cell, basis_site = site // n_basis, site % n_basis
-    old = occupation[site]
-    n_own = 0
+    cell, basis_site, old = site // n_basis, site % n_basis, occupation[site]
+    # If negative, this wraps around, and wraps back when it is added to a row.
+    change = np.uint64(new - old)
     for k in range(len(around)):
         neighbour = sites[cell, k]
-        around[k] = occupation[np.uint32(neighbour)]
-        n_own += neighbour == site
-    n_touched = np.uint64(tally.n_touched[0])
+        around[k] = WRAPPED + old if neighbour == site else occupation[np.uint32(neighbour)]
     for run in range(counter.site_runs[basis_site], counter.site_runs[basis_site + 1]):
-        first_row, own_stride = counter.first_rows[run], strides[run, 0]
+        first_row = counter.first_rows[run]
+        start, column, width = counter.rows[first_row, 0], counter.rows[first_row, 1], counter.rows[first_row, 2]
+        own, second, third, fourth = strides[run, 0], strides[run, 1], strides[run, 2], strides[run, 3]
+        total = 0.0
         for cluster in range(counter.run_starts[run], counter.run_starts[run + 1]):
-            row, step = first_row, own_stride
-            for q in range(members.shape[1]):
-                row += around[members[cluster, q]] * strides[run, q]
-            if n_own > 1:
-                # A cluster that wraps onto the site is met once per visit; the highest place counts it.
-                for q in range(1, members.shape[1]):
-                    if sites[cell, members[cluster, q]] == site:
-                        step = step + strides[run, q] if strides[run, q] < own_stride else np.uint64(0)
-                        if step == 0:
-                            break
-            new_row = row + step * np.uint64(new) - step * np.uint64(old)
-            touched[n_touched] = row
-            n_touched += np.uint64(counts[row] == 0)
-            counts[row] -= 1
-            touched[n_touched] = new_row
-            n_touched += np.uint64(counts[new_row] == 0)
-            counts[new_row] += 1
+            row = own * np.uint64(old) + around[members[cluster, 1]] * second
+            row += around[members[cluster, 2]] * third + around[members[cluster, 3]] * fourth
+            if members.shape[1] > 4:
+                for q in range(4, members.shape[1]):
+                    row += around[members[cluster, q]] * strides[run, q]
+            step = own
+            if row >= WRAPPED:
+                # A cluster that wraps onto the site is met once per visit; its highest place counts it.
+                step, row = own + row // np.uint64(WRAPPED), row % np.uint64(WRAPPED)
+                if step >= own + own:
+                    continue
+            if width == 1:
+                total += values[start + row + step * change] - values[start + row]
+                continue
+            row += first_row
+            for sign in (-1, 1):
+                touched[n_touched] = row
+                n_touched += np.uint64(counts[row] == 0)
+                counts[row] += sign
+                row += step * change
+        vector[column] += total
     tally.n_touched[0] = n_touched
     occupation[site] = new

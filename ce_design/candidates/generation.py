@@ -21,11 +21,12 @@ from ce_design.search.solver import SearchOptions
 from ce_design.search.tau import Objective
 from ce_design.search.updates import Posterior
 
-N_SWEEPS = 12
+# The first sweeps also try other cells; the rest refine the best batch from those.
+N_SWEEPS, N_EXPLORING = 12, 9
 STEPS_PER_SITE = 400
 MOST_SECONDS = 25.0
 # Temperatures are in relative τ, times the number of structures and of sites in each.
-HOT, COLD = 0.2, 0.005
+HOT, COLD = 0.6, 0.02
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,9 @@ class BatchAnnealer:
             with one_thread(), progress_bar('Generating', N_SWEEPS * len(best)) as bar:
                 for sweep, temperature in enumerate([*np.geomspace(HOT, COLD, N_SWEEPS - 1), 1e-9]):
                     started = perf_counter()
-                    tau = self._sweep(temperature, steps_per_site, sweep < 0.7 * N_SWEEPS, bar.update)
+                    if sweep == N_EXPLORING:
+                        self._members = list(best)
+                    tau = self._sweep(temperature, steps_per_site, sweep < N_EXPLORING, bar.update)
                     history.append(self._objective.tau(self._vectors()))
                     if tau < best_tau:
                         best, best_tau = list(self._members), tau

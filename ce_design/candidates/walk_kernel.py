@@ -127,8 +127,8 @@ def walk(
         counts[cell.first_fraction[site] + occupation[site]] += 1
     tally = new_tally(counter, 2 * most_flips * len(counter.members))
     clash_tally = new_tally(clash_counter, 2 * most_flips * len(clash_counter.members))
-    around = np.zeros(len(counter.points), dtype=np.uint8)
-    clash_around = np.zeros(len(clash_counter.points), dtype=np.uint8)
+    around = np.zeros(len(counter.points), dtype=np.uint64)
+    clash_around = np.zeros(len(clash_counter.points), dtype=np.uint64)
     change, clashes, image, weighted = np.zeros(size), np.zeros(1), np.zeros(size), np.zeros(size)
     d = _quadratic_change(score.inverse, image, vector)
     f = _quadratic_change(score.sensitivity, weighted, vector)
@@ -146,8 +146,7 @@ def walk(
             for k in range(n_flips):
                 new = cell.spans[flips[k, 2], 2]
                 tally_change(
-                    clash_counter, cell.clash_sites, occupation, flips[k, 0], new, clash_around, clash_tally
-                )
+                    clash_counter, cell.clash_sites, occupation, flips[k, 0], new, clash_around, clash_tally, clashes)
             empty_tally(clash_counter, clash_tally, 1.0, clashes)
             for k in range(n_flips):
                 occupation[flips[k, 0]] = cell.spans[flips[k, 1], 2]
@@ -159,9 +158,10 @@ def walk(
             change[a] = 0
         for k in range(n_flips):
             tally_change(
-                counter, cell.sites, occupation, flips[k, 0], cell.spans[flips[k, 2], 2], around, tally
-            )
-        empty_tally(counter, tally, 1 / len(cell.sites), change)
+                counter, cell.sites, occupation, flips[k, 0], cell.spans[flips[k, 2], 2], around, tally, change)
+        empty_tally(counter, tally, 1.0, change)
+        for a in range(size):
+            change[a] /= len(cell.sites)
         new_d = d + _quadratic_change(score.inverse, image, change)
         new_f = f + _quadratic_change(score.sensitivity, weighted, change)
         new_tau = score.rest - new_f / (1 + new_d)

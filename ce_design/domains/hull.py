@@ -6,6 +6,9 @@ from scipy.spatial import ConvexHull
 from ce_design.adapters.pool import StructurePool
 from ce_design.runtime import Array
 
+# In eV per site: a height below this is rounding.
+ON_HULL = 1e-7
+
 
 def overall_fractions(pool: StructurePool) -> tuple[list[str], Array]:
     """The species of the active sites, and each one's share of those sites in each structure."""
@@ -32,20 +35,24 @@ class HullFinder:
         self._points = axes[:, lengths > 1e-6]
 
     def heights(self, energies: Array) -> Array:
-        """How far each energy lies above the lower hull. Infinite energies take no part in the hull."""
+        """How far each energy lies above the lower hull."""
+        heights = energies - self.floor(energies)
+        return np.where(heights < ON_HULL, 0, heights)
+
+    def floor(self, energies: Array) -> Array:
+        """The lower hull at each structure's composition. Infinite energies take no part in it."""
         lowest = np.minimum.reduceat(energies[self._order], self._firsts)
         known = np.isfinite(lowest)
         points = self._points
         if points.shape[1] == 0:
-            return energies - lowest[0]
+            return np.full(len(energies), lowest[0])
         # Without the plane of the reference energies, qhull sees a body of even proportions.
         design = np.column_stack([points, np.ones(len(points))])
         plane = design @ np.linalg.lstsq(design[known], lowest[known])[0]
-        scale = np.abs(lowest - plane)[known].max() or 1.0
+        scale = max(np.abs(lowest - plane)[known].max(), ON_HULL)
         body = np.column_stack([points, (lowest - plane) / scale])[known]
         lid = [*points[known].mean(axis=0), 3.0]
         facets = ConvexHull(np.vstack([body, lid]), qhull_options='QJ').equations
         facets = facets[facets[:, -2] < -1e-5]
         floor = np.max((points @ facets[:, :-2].T + facets[:, -1]) / -facets[:, -2], axis=1)
-        heights = energies - (plane + scale * floor)[self._composition]
-        return np.where(heights < 1e-6 * scale, 0, heights)
+        return (plane + scale * floor)[self._composition]

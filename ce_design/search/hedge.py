@@ -19,7 +19,7 @@ from ce_design.search.tau import Information, Objective
 # The noise variance of a row is its leverage in the pool to this power.
 NOISE_POWER = 0.5
 # The polish minimises log τ plus this share of the log of the least-squares τ for the pool.
-LEAST_SQUARES_SHARE = 0.1
+LEAST_SQUARES_SHARE = 0.25
 N_SWEEPS = 2
 
 
