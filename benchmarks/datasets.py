@@ -1,6 +1,7 @@
 """The data sets of the benchmarks: published DFT data from a folder, and sets relaxed here with EMT."""
 
 import json
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,6 +58,7 @@ def load(name, folder):
 
 def relaxed_energy(structure, relax_cell=True):
     """EMT's energy per site after relaxation."""
+    warnings.filterwarnings('ignore', 'logm result')
     structure = structure.copy()
     structure.calc = EMT()
     BFGS(FrechetCellFilter(structure) if relax_cell else structure, logfile=None).run(fmax=0.01, steps=200)

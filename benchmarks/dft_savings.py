@@ -53,7 +53,9 @@ def own_picks(data, seed, variant):
     picks = [pool[designer.select(counts[0], random_seed=seed).indices]]
     for count in counts[1:]:
         known = {'prior': bayesian(data, picks[-1]).prior, 'base_structures': data.pick(picks[-1])}
-        design = cd.TrainingSetDesigner(data.cluster_space, candidates, **known).select(count - len(picks[-1]), random_seed=seed)
+        design = cd.TrainingSetDesigner(data.cluster_space, candidates, **known).select(
+            count - len(picks[-1]), random_seed=seed
+        )
         picks.append(np.concatenate([picks[-1], pool[design.indices]]))
     return picks
 
@@ -71,7 +73,9 @@ def measure(name, folder, n_splits):
             for step, picked in zip([*steps, np.inf], [*picks, pool]):
                 point = name, selector, step, step in headline, len(picked), data.costs[picked].sum()
                 for fitter, fit in FITTERS.items():
-                    rows.append((*point, fitter, 1000 * rms(data.vectors[held_out] @ fit(data, picked) - data.values[held_out])))
+                    rows.append(
+                        (*point, fitter, 1000 * rms(data.vectors[held_out] @ fit(data, picked) - data.values[held_out]))
+                    )
     return pd.DataFrame(rows, columns=['set', 'selector', 'step', 'headline', 'count', 'cost', 'fitter', 'error'])
 
 
@@ -105,7 +109,11 @@ def draw(curves, axis, names, path):
             curve = group[group['selector'] == selector]
             style = {'color': 'k', 'marker': 'o', 'markersize': 4} if selector == own else {'linewidth': 1}
             ax.loglog(curve[axis], curve['error'], label=selector, **style)
-        ax.set(title=name, xlabel='Calculations' if axis == 'count' else 'Cost (atoms³)', ylabel='Held-out error (meV per site)')
+        ax.set(
+            title=name,
+            xlabel='Calculations' if axis == 'count' else 'Cost (atoms³)',
+            ylabel='Held-out error (meV per site)',
+        )
         for own_axis in (ax.xaxis, ax.yaxis) if axis == 'count' else (ax.yaxis,):
             own_axis.set_major_locator(plt.LogLocator(subs=(1, 2, 3, 5) if own_axis is ax.yaxis else (1, 2, 5)))
             own_axis.set_major_formatter('{x:g}')
@@ -130,7 +138,10 @@ def main():
     show('Cost, Bayesian fit', savings(curves, 'Bayesian', 'ce_design, budget', 'cost'))
     errors = curves[(curves['fitter'] == 'Bayesian') & (curves['headline'] | (curves['step'] == np.inf))]
     errors = errors[errors['selector'].isin(['ce_design', 'icet', 'random'])]
-    show('Median error in meV per site', errors.pivot(index=['set', 'step'], columns='selector', values='error').reset_index())
+    show(
+        'Median error in meV per site',
+        errors.pivot(index=['set', 'step'], columns='selector', values='error').reset_index(),
+    )
     draw(curves, 'count', names, OUTPUT / 'error_by_count.png')
     draw(curves, 'cost', names, OUTPUT / 'error_by_cost.png')
     draw(curves, 'count', ['agpd', 'pt111_o_no', 'limnof'], OUTPUT / 'headline.png')

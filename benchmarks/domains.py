@@ -39,7 +39,13 @@ def limnof_by_quadrature(data):
     """
     # The free fractions: Li and Mn on the two tetrahedral sites; Li, Mn, Tc and Re on the octahedral one.
     charge = np.array([2, 4, 1, 2, 3, 4])
-    limits = [*([*-row, 0] for row in np.eye(6)), [1, 1, 0, 0, 0, 0, -1], [0, 0, 1, 1, 1, 1, -1], [*charge, -2], [*-charge, 1]]
+    limits = [
+        *([*-row, 0] for row in np.eye(6)),
+        [1, 1, 0, 0, 0, 0, -1],
+        [0, 0, 1, 1, 1, 1, -1],
+        [*charge, -2],
+        [*-charge, 1],
+    ]
     corners = HalfspaceIntersection(np.array(limits, dtype=float), np.full(6, 0.1)).intersections
     corners = np.unique(corners.round(13), axis=0)
     rules = [roots_jacobi(3, 5 - axis, 0) for axis in range(6)]
@@ -60,7 +66,9 @@ def limnof_by_quadrature(data):
             for a in range(len(own) - 1)
         }
         functions = [zip(row['sublattices'], row['multicomponent_vector']) for row in cs.as_list[1:]]
-        vectors = np.array([np.ones(len(nodes)), *(np.prod([means[key] for key in keys], axis=0) for keys in functions)])
+        vectors = np.array(
+            [np.ones(len(nodes)), *(np.prod([means[key] for key in keys], axis=0) for keys in functions)]
+        )
         volume = abs(np.linalg.det(simplex[1:] - simplex[0]))
         total, matrix = total + volume * weights.sum(), matrix + volume * (vectors * weights) @ vectors.T
     return np.abs(matrix / total - cd.UniformCompositionDomain(cs, charges=data.charges).matrix).max()
@@ -69,12 +77,18 @@ def limnof_by_quadrature(data):
 def main():
     data, rows = load('limnof', parse(__doc__).data), []
     parent, cell = bulk('Ag', a=4.0), bulk('Ag', a=4.0, cubic=True).repeat(4)
-    for name, species, cutoffs in [('binary', QUINARY[:2], [9, 6, 5]), ('ternary', QUINARY[:3], [8, 5, 4.2]), ('quinary', QUINARY, [9, 6.4, 4.5])]:
-        cluster_space, equal = ClusterSpace(parent, cutoffs, species), dict.fromkeys(species, 1 / len(species))
+    for name, species, cutoffs in [
+        ('binary', QUINARY[:2], [9, 6, 5]),
+        ('ternary', QUINARY[:3], [8, 5, 4.2]),
+        ('quinary', QUINARY, [9, 6.4, 4.5]),
+    ]:
+        cluster_space, equal = (ClusterSpace(parent, cutoffs, species), dict.fromkeys(species, 1 / len(species)))
         builders = {
             'fixed': lambda cs, equal=equal: cd.FixedCompositionDomain(cs, equal),
             'uniform': cd.UniformCompositionDomain,
-            'ranges': lambda cs, species=species: cd.UniformCompositionDomain(cs, ranges=dict.fromkeys(species, (0.1, 0.6))),
+            'ranges': lambda cs, species=species: cd.UniformCompositionDomain(
+                cs, ranges=dict.fromkeys(species, (0.1, 0.6))
+            ),
             'Dirichlet': lambda cs, equal=equal: cd.DirichletCompositionDomain(cs, equal),
             '256 sites': lambda cs: cd.SupercellDomain(cs, cell),
             '256 sites, uniform': lambda cs: cd.SupercellDomain(cs, cell, concentrations='uniform'),

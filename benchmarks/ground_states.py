@@ -53,7 +53,9 @@ class Search:
         heights = self.finder.heights(predicted)
         if new := [index for index in order if heights[index] == 0]:
             return new[:BATCH]
-        images = data.vectors[order] @ np.linalg.inv(data.vectors[picked].T @ data.vectors[picked] + 1e-4 * np.eye(len(data.cluster_space)))
+        images = data.vectors[order] @ np.linalg.inv(
+            data.vectors[picked].T @ data.vectors[picked] + 1e-4 * np.eye(len(data.cluster_space))
+        )
         gains = np.sum(images**2, axis=1) / (1 + np.sum(images * data.vectors[order], axis=1)) / data.costs[order]
         return [order[np.argmax(gains)]]
 

@@ -15,7 +15,10 @@ for name in PUBLISHED:
         sets = {
             'whole pool': pool,
             'random, rank': np.random.default_rng(seed).permutation(pool)[: data.rank],
-            **{f'design, {m:g} rank': pool[designer.select(round(m * data.rank), random_seed=seed).indices] for m in (0.5, 1, 1.5)},
+            **{
+                f'design, {m:g} rank': pool[designer.select(round(m * data.rank), random_seed=seed).indices]
+                for m in (0.5, 1, 1.5)
+            },
         }
         for label, picked in sets.items():
             fit = cd.fit_cluster_expansion(data.cluster_space, data.pick(picked), data.values[picked])

@@ -13,9 +13,7 @@ PEERS = ['icet', 'smol', 'random', 'smallest first', 'greedy', 'greedy per cost'
 
 def counts_for(data):
     """The sizes at which curves are measured: those that every split's pool can supply with a choice."""
-    return [
-        count for multiple in MULTIPLES if (count := round(multiple * data.rank)) < 0.62 * len(data.values)
-    ]
+    return [count for multiple in MULTIPLES if (count := round(multiple * data.rank)) < 0.62 * len(data.values)]
 
 
 def icet_picks(data, seed, count):

@@ -19,7 +19,9 @@ N_SEEDS = 10
 
 
 def tau_of(vectors, domain):
-    return np.sum(np.linalg.inv(vectors.T @ vectors) * domain) if np.linalg.matrix_rank(vectors) == len(domain) else np.inf
+    return (
+        np.sum(np.linalg.inv(vectors.T @ vectors) * domain) if np.linalg.matrix_rank(vectors) == len(domain) else np.inf
+    )
 
 
 def race(name):
@@ -34,7 +36,14 @@ def race(name):
     def add(method, pick, n_seeds):
         runs = [timed(lambda seed=seed: pick(seed)) for seed in range(n_seeds)]
         taus = [tau_of(vectors[picked], domain) for picked, _ in runs]
-        rows.append({'method': method, 'tau': np.median(taus), 'worst tau': max(taus), 'seconds': np.median([t for _, t in runs])})
+        rows.append(
+            {
+                'method': method,
+                'tau': np.median(taus),
+                'worst tau': max(taus),
+                'seconds': np.median([t for _, t in runs]),
+            }
+        )
 
     def rows_with(**options):
         return lambda seed: cd.select_rows(vectors, count, domain=domain, random_seed=seed, **options).indices
@@ -47,7 +56,9 @@ def race(name):
     for label, options in (('defaults', {}), ('prior=None', {'prior': None})):
         add(
             f'designer, from Atoms, {label}',
-            lambda seed, options=options: cd.TrainingSetDesigner(cs, structures, **options).select(count, random_seed=seed).indices,
+            lambda seed, options=options: (
+                cd.TrainingSetDesigner(cs, structures, **options).select(count, random_seed=seed).indices
+            ),
             N_SEEDS,
         )
     rows.append({'method': 'lower bound', 'tau': cd.select_rows(vectors, count, domain=domain).lower_bound})
@@ -76,7 +87,15 @@ def large_pools():
         found, seconds = timed(lambda pool=pool, domain=domain: cd.select_rows(pool, 400, domain=domain, random_seed=0))
         extra = tracemalloc.get_traced_memory()[1] / pool.nbytes
         tracemalloc.stop()
-        rows.append({'rows': length, 'seconds': seconds, 'products': seconds / product, 'extra memory / pool': extra, 'efficiency': found.efficiency})
+        rows.append(
+            {
+                'rows': length,
+                'seconds': seconds,
+                'products': seconds / product,
+                'extra memory / pool': extra,
+                'efficiency': found.efficiency,
+            }
+        )
     show('400 picks from large pools of 200 parameters', rows)
 
 

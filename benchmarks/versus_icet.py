@@ -14,7 +14,11 @@ for count in (41, 82):
     for seed in range(arguments.splits):
         pool, held_out = data.split(seed)
         design = cd.TrainingSetDesigner(data.cluster_space, data.pick(pool)).select(count, random_seed=seed)
-        picks = pool[design.indices], np.random.default_rng(seed).permutation(pool)[:count], icet_picks(data, seed, count)
+        picks = (
+            pool[design.indices],
+            np.random.default_rng(seed).permutation(pool)[:count],
+            icet_picks(data, seed, count),
+        )
         for name, picked in zip(errors, picks):
             fit = cd.fit_cluster_expansion(data.cluster_space, data.pick(picked), data.values[picked])
             errors[name].append(1000 * rms(data.vectors[held_out] @ fit.parameters - data.values[held_out]))

@@ -19,7 +19,8 @@ from ce_design.results import database
 from ce_design.results.design import Design
 from ce_design.results.entries import ID_KEY, Record, output_format, write_folder
 from ce_design.results.ledger import ImportReport, Status, reconcile
-from ce_design.results.reading import Result, Source, read_results, with_value
+from ce_design.results.reading import Result, read_results, with_value
+from ce_design.results.sources import Source
 from ce_design.results.stored import restore_prior, restore_settings
 from ce_design.search.checks import list_some
 
@@ -88,9 +89,7 @@ class Campaign:
             changes, report = reconcile(self._lattice, records, results, overwrite)
             database.store_records(target, changes.values())
         heard_of = {*changes, *report.missing}
-        report.missing.extend(
-            r.id for r in records.values() if r.status == 'planned' and r.id not in heard_of
-        )
+        report.missing.extend(r.id for r in records.values() if r.status == 'planned' and r.id not in heard_of)
         return report
 
     def mark_failed(self, ids: Iterable[str] | None = None, reason: str = 'no result came back') -> list[str]:
@@ -99,12 +98,8 @@ class Campaign:
             planned = {r.id: r for r in self._current(target).values() if r.status == 'planned'}
             chosen = list(planned) if ids is None else [ids] if isinstance(ids, str) else list(ids)
             if unknown := [identifier for identifier in chosen if identifier not in planned]:
-                raise ValueError(
-                    f'{list_some(unknown)} is not planned in {self.path}; see its status for the ids.'
-                )
-            database.store_records(
-                target, [replace(planned[i], status='failed', problem=reason) for i in chosen]
-            )
+                raise ValueError(f'{list_some(unknown)} is not planned in {self.path}; see its status for the ids.')
+            database.store_records(target, [replace(planned[i], status='failed', problem=reason) for i in chosen])
         return chosen
 
     def status(self) -> Status:
@@ -125,8 +120,8 @@ class Campaign:
     ) -> TrainingSetDesigner:
         """A designer for the next round; ``options`` go to :class:`TrainingSetDesigner`.
 
-        Finished and planned structures are its base, with any others given. Failed ones count for nothing and are not picked
-        again. The prior and σ come from a fit to the results so far.
+        Finished and planned structures are its base, with any others given. Failed ones count for nothing and
+        are not picked again. The prior and σ come from a fit to the results so far.
         """
         records = self.status().records
         defaults = {'prior': self._first_prior()}
@@ -159,16 +154,12 @@ class Campaign:
         if not done:
             raise ValueError(f'{self.path} holds no results yet; import some first.')
         options = {'prior': self._first_prior()} | options
-        return fit_cluster_expansion(
-            self.cluster_space, [r.ideal for r in done], [r.value for r in done], **options
-        )
+        return fit_cluster_expansion(self.cluster_space, [r.ideal for r in done], [r.value for r in done], **options)
 
     def _current(self, source: database.Database) -> dict[str, Record]:
         records = database.read_records(source)
         # A row that its user marked as failed stays so; one that was given up on may still come back.
-        waiting = {
-            r.id for r in records.values() if r.status == 'planned' or (r.status == 'failed' and r.problem)
-        }
+        waiting = {r.id for r in records.values() if r.status == 'planned' or (r.status == 'failed' and r.problem)}
         results = [
             with_value(Result(row[ID_KEY], row.toatoms(), row[ID_KEY]), row.get('energy', np.nan), 'cell')
             for row in source.select(ID_KEY, include_data=False)

@@ -1,13 +1,11 @@
 """The front of the package: score, select, generate and audit training sets."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from ase import Atoms
 from icet import ClusterSpace
 from numpy.typing import ArrayLike
 
@@ -16,8 +14,8 @@ from ce_design.adapters.compositions import BySpecies, describe_region
 from ce_design.adapters.equivalence import first_equivalents, project
 from ce_design.adapters.pool import StructurePool
 from ce_design.adapters.snapshot import take_snapshot
-from ce_design.adapters.structures import Intake, Structures, take_in
-from ce_design.candidates.choices import Choices, Required, RequiredSet
+from ce_design.adapters.structures import Structures, take_in
+from ce_design.candidates.choices import Choices, Picks, Required
 from ce_design.candidates.costs import Cost, evaluate_costs
 from ce_design.candidates.distances import MinDistance
 from ce_design.candidates.generation import BatchAnnealer, Budget
@@ -32,9 +30,7 @@ from ce_design.runtime import Array, Seed, one_thread, read_only
 from ce_design.search.checks import check_amounts, check_count, check_positive
 from ce_design.search.problem import RowPool
 from ce_design.search.selection import Request, Selector, search_options
-from ce_design.search.solver import RowSelection
 from ce_design.search.tau import Information, Objective
-from ce_design.search.updates import greedy_order
 
 # How many cells `generate` proposes for a size.
 N_SHAPES = 6
@@ -80,11 +76,7 @@ class TrainingSetDesigner:
         self.sigma = None if sigma is None else check_positive(sigma, 'sigma')
         self._precision = resolve_prior(cluster_space, prior)
         self._given_domain = None if domain is None else resolve_domain(cluster_space, domain)
-        self._choices = Choices(self._snapshot, candidates, n_jobs)
-        self._roots = np.sqrt(check_amounts(weights, len(self._choices), 'weights'))
-        self._rows = (
-            self._choices.vectors if weights is None else self._choices.vectors * self._roots[:, None]
-        )
+        self._choices = Choices(self._snapshot, candidates, weights, n_jobs)
         self._hedges = isinstance(prior, DecayPrior) and weights is None
         self._base, self._base_rows = self._weigh(base_structures, base_weights, 'base_structures')
 
@@ -98,9 +90,7 @@ class TrainingSetDesigner:
             return domain_of_lattice(self.cluster_space)
         everything = np.arange(len(choices))
         measurable = (
-            Information(self._base_rows, RowPool(self._rows, everything).factor)
-            if self.prior is None
-            else None
+            Information(self._base_rows, RowPool(choices.rows, everything).factor) if self.prior is None else None
         )
         return domain_of_candidates(
             self._snapshot, choices.intake.pool, choices.vectors, choices.classes == everything, measurable
@@ -124,9 +114,7 @@ class TrainingSetDesigner:
             )
         plain = describe_region(self._snapshot.lattice)
         located = [locate_composition(self._snapshot, concentrations) for concentrations in compositions]
-        return tabulate_alloys(
-            self._snapshot, information, np.vstack([r.regroup(f[None], plain) for r, f in located])
-        )
+        return tabulate_alloys(self._snapshot, information, np.vstack([r.regroup(f[None], plain) for r, f in located]))
 
     def select(
         self,
@@ -170,27 +158,18 @@ class TrainingSetDesigner:
             The number of joblib workers for the chains. It does not change the design.
         """
         options = search_options(
-            random_seed, effort, time_limit, n_jobs or self._n_jobs, hedge and self._hedges
+            random_seed, effort, time_limit, self._n_jobs if n_jobs is None else n_jobs, hedge and self._hedges
         )
         if target_mev is not None:
             if self.sigma is None or target_tau is not None:
-                raise ValueError(
-                    'target_mev needs a designer with a sigma, such as Fit.sigma, and no target_tau.'
-                )
+                raise ValueError('target_mev needs a designer with a sigma, such as Fit.sigma, and no target_tau.')
             target_tau = (check_positive(target_mev, 'target_mev') / 1000 / self.sigma) ** 2
         request = Request(n_structures, budget, target_tau, by_cost=budget is not None or cost is not None)
-        fixed = self._choices.resolve(required, self._base)
-        selector, costs, fixed_costs = self._selector(cost, fixed)
+        selector, picks = self._choices.offer(self._objective, self._base, cost, required)
         found = selector.select(request, options)
-        picks = [
-            (self._choices.intake.structure(k), k, self._rows[k], costs[k]) if k >= 0 else
-            (fixed.intake.structure(-1 - k), fixed.indices[-1 - k], selector.required[-1 - k], fixed_costs[-1 - k])
-            for k in found.indices
-        ]  # fmt: skip
-        structures, indices, rows, prices = map(list, zip(*picks)) if picks else ([], [], [], [])
-        found = replace(found, indices=np.array(indices))
+        search = {name: getattr(found, name) for name in ('lower_bound', 'history', 'random_seed', 'stop_reason')}
         return self._design(
-            structures, np.array(rows), prices, found, self.domain, self._choices.intake.pool.recipe
+            picks(found.indices), self.domain, settings=dict(self._choices.intake.pool.recipe), **search
         )
 
     def learning_curve(
@@ -209,13 +188,11 @@ class TrainingSetDesigner:
         With a ``sigma`` the table also gives σ√τ in meV.
         """
         options = search_options(random_seed, effort, None, self._n_jobs, hedge and self._hedges)
-        selector = self._selector(cost, self._choices.resolve((), self._base))[0]
+        selector = self._choices.offer(self._objective, self._base, cost)[0]
         curve = pd.DataFrame(
             selector.trace(counts, budgets, options), columns=['n_structures', 'cost', 'tau', 'lower_bound']
         )
-        return (
-            curve if self.sigma is None else curve.assign(error_mev=1000 * self.sigma * np.sqrt(curve['tau']))
-        )
+        return curve if self.sigma is None else curve.assign(error_mev=1000 * self.sigma * np.sqrt(curve['tau']))
 
     def generate(
         self,
@@ -248,50 +225,37 @@ class TrainingSetDesigner:
         count, snapshot = check_count(n_structures, 'n_structures'), self._snapshot
         limit = Budget.create(budget, cost)
         forms = resolve_supercells(snapshot, supercells, N_SHAPES, alias_free=True)
-        walkers = build_walkers(
-            describe_region(snapshot.lattice, ranges=ranges, charges=charges), forms, min_distance
-        )
+        walkers = build_walkers(describe_region(snapshot.lattice, ranges=ranges, charges=charges), forms, min_distance)
         if (ranges or charges) and self._given_domain is None and not len(self._choices):
             smallest = min(walkers, key=lambda walker: walker.n_active)
             domain = domain_of_lattice(self.cluster_space, ranges, charges, smallest.supercell)
         else:
             domain = self.domain
-        annealer = BatchAnnealer(
-            snapshot, self._objective_for(domain), walkers, self._base, count, limit, options
-        )
+        annealer = BatchAnnealer(snapshot, self._objective_for(domain), walkers, self._base, count, limit, options)
         pool, history, stop_reason = annealer.run()
-        rows, costs = snapshot.vectors(pool), limit.cost(pool)
-        order = greedy_order(
-            rows @ annealer.frame.transform, annealer.frame, np.ones(count) if budget is None else costs
+        return self._design(
+            Picks(list(pool), np.full(count, -1), snapshot.vectors(pool), limit.cost(pool)),
+            domain,
+            settings={'supercells': forms.tolist(), 'ranges': ranges, 'charges': charges, 'min_distance': min_distance},
+            lower_bound=None,
+            history=read_only(history),
+            random_seed=options.random_seed,
+            stop_reason=stop_reason,
         )
-        found = RowSelection(
-            np.full(count, -1), np.nan, np.nan, np.array(history), options.random_seed, stop_reason
-        )
-        settings = {
-            'supercells': forms.tolist(),
-            'ranges': ranges,
-            'charges': charges,
-            'min_distance': min_distance,
-        }
-        return self._design(list(pool[order]), rows[order], costs[order], found, domain, settings)
 
     def audit(self, structures: Structures = ()) -> Audit:
         """Judge the base structures together with these: τ, rank, gaps, redundancy and what would help."""
         added, added_rows = self._weigh(structures, None, 'structures')
         pool, rows = StructurePool.join([self._base, added]), np.vstack([self._base_rows, added_rows])
         if not len(pool):
-            raise ValueError(
-                'There is nothing to audit; give structures, or a designer with base_structures.'
-            )
+            raise ValueError('There is nothing to audit; give structures, or a designer with base_structures.')
         objective = self._objective.given(added_rows)
         information = objective.information(rows[:0])
         tau = information.tau(objective.domain)
         firsts = first_equivalents(pool, project(self._snapshot.vectors(pool)))
-        duplicates = {
-            int(index): int(firsts[index]) for index in np.flatnonzero(firsts != np.arange(len(pool)))
-        }
+        duplicates = {int(index): int(firsts[index]) for index in np.flatnonzero(firsts != np.arange(len(pool)))}
         costs = evaluate_costs(None, self._choices.intake)
-        left = RowPool(self._rows, self._choices.available(pool, costs))
+        left = self._choices.available(pool, costs)
         selector = Selector(objective, left, costs[left.available], rows[:0], costs[:0])
         return Audit(
             n_structures=int(rows.any(axis=1).sum()),
@@ -316,70 +280,26 @@ class TrainingSetDesigner:
     def _objective_for(self, domain: DomainMatrix) -> Objective:
         return Objective.create(domain.matrix, self._precision).given(self._base_rows)
 
-    def _weigh(
-        self, structures: Structures, weights: ArrayLike | None, name: str
-    ) -> tuple[StructurePool, Array]:
+    def _weigh(self, structures: Structures, weights: ArrayLike | None, name: str) -> tuple[StructurePool, Array]:
         intake = take_in(self._snapshot, structures, name)
         roots = np.sqrt(check_amounts(weights, len(intake), f'The weights of {name}'))
         return intake.pool, intake.vectors(self._snapshot) * roots[:, None]
 
-    def _selector(self, cost: Cost, fixed: RequiredSet) -> tuple[Selector, Array, Array]:
-        if not len(self._choices):
-            raise ValueError(
-                'The designer has no candidates; give some, such as enumerate_candidates(cs, 8), or use generate.'
-            )
-        costs, known = evaluate_costs(cost, self._choices.intake), fixed.indices >= 0
-        if cost is None or callable(cost):
-            fixed_costs = evaluate_costs(cost, fixed.intake)
-        elif known.all():
-            fixed_costs = costs[fixed.indices]
-        else:
-            raise ValueError(
-                'A required structure is no candidate, so its cost is unknown; give cost as a function.'
-            )
-        fixed_rows = (
-            fixed.intake.vectors(self._snapshot) * np.where(known, self._roots[fixed.indices], 1)[:, None]
-        )
-        available = self._choices.available(StructurePool.join([self._base, fixed.intake.pool]), costs)
-        return (
-            Selector(
-                self._objective, RowPool(self._rows, available), costs[available], fixed_rows, fixed_costs
-            ),
-            costs,
-            fixed_costs,
-        )
-
-    def _design(
-        self,
-        structures: list[Atoms],
-        rows: Array,
-        costs: ArrayLike,
-        found: RowSelection,
-        domain: DomainMatrix,
-        settings: dict[str, Any],
-    ) -> Design:
-        objective, rows = self._objective_for(domain), rows.reshape(-1, len(self._snapshot))
+    def _design(self, picks: Picks, domain: DomainMatrix, lower_bound: float | None, **search: Any) -> Design:
+        objective = self._objective_for(domain)
         with one_thread():
-            prefix_taus = objective.prefix_taus(rows)
-            prefix_taus[-1] = tau = objective.tau(rows)
-        if tau == np.inf:
-            raise ValueError(
-                f'No set of {len(rows)} structures was found with a finite τ: least squares needs at least '
-                f'{max(objective.information(rows[:0]).count_unmeasured(domain.matrix), len(rows) + 1)}. Ask for more, or use a prior.'
-            )
+            prefix_taus = objective.prefix_taus(picks.rows)
+            prefix_taus[-1] = tau = objective.tau(picks.rows)
         return Design(
             cluster_space=self.cluster_space,
-            structures=structures,
-            indices=read_only(found.indices, int),
+            structures=picks.structures,
+            indices=read_only(picks.indices, int),
             tau=tau,
-            lower_bound=None if np.isnan(found.lower_bound) else min(found.lower_bound, tau),
-            costs=read_only(costs),
+            lower_bound=None if lower_bound is None else min(lower_bound, tau),
+            costs=read_only(picks.costs),
             prefix_taus=read_only(prefix_taus),
-            history=read_only(found.history),
-            random_seed=found.random_seed,
-            stop_reason=found.stop_reason,
             domain=domain,
             prior=self.prior,
             n_base_structures=int(self._base_rows.any(axis=1).sum()),
-            settings=dict(settings),
+            **search,
         )

@@ -13,17 +13,16 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from ce_design.adapters.equivalence import first_equivalents, project
-from ce_design.domains.hull import HullFinder, overall_fractions
 from ce_design.adapters.pool import StructurePool
 from ce_design.adapters.snapshot import Snapshot, take_snapshot
 from ce_design.adapters.structures import Structures, take_in
+from ce_design.domains.hull import HullFinder, overall_fractions
 from ce_design.priors import CoupledPrior, DecayPrior, PriorLike, decay_terms, resolve_prior
 from ce_design.results.design import name_prior
 from ce_design.results.reading import Result, check_convention, per_site, read_results
 from ce_design.results.tables import Report
-from ce_design.search.checks import list_some
 from ce_design.runtime import Array, one_thread, read_only
-from ce_design.search.checks import as_numbers, check_amounts
+from ce_design.search.checks import as_numbers, check_amounts, list_some
 from ce_design.search.evidence import PriorFamily, Regression
 
 # How far the logarithms of the strength and the order decay, and the radial decay, differ between systems.
@@ -78,9 +77,7 @@ class Fit(Report):
     @property
     def loo_deviations(self) -> Array:
         """The standard deviation of each leave-one-out residual."""
-        precisions = np.where(self.weights > 0, self.weights, 1) * np.maximum(
-            1 - self._regression.leverages, 1e-12
-        )
+        precisions = np.where(self.weights > 0, self.weights, 1) * np.maximum(1 - self._regression.leverages, 1e-12)
         return self._noise / np.sqrt(precisions)
 
     @property
@@ -100,9 +97,7 @@ class Fit(Report):
         if n_spare < 3 or self.sigma < 1e-12:
             return read_only([], int)
         squares = np.nan_to_num(regression.loo_residuals * regression.residuals)
-        scores = np.sqrt(
-            squares * (n_spare - 1) / np.maximum(regression.misfit - squares, 1e-12 * regression.misfit)
-        )
+        scores = np.sqrt(squares * (n_spare - 1) / np.maximum(regression.misfit - squares, 1e-12 * regression.misfit))
         order = np.argsort(-scores)
         return read_only(order[scores[order] > stdtrit(n_spare - 1, 1 - 0.025 / len(scores))], int)
 
@@ -136,9 +131,7 @@ class Fit(Report):
     def sample_parameters(self, n_samples: int, rng: np.random.Generator) -> Array:
         """Draws from the posterior, of shape (n_samples, p)."""
         whitener = self._regression.information.whitener
-        return (
-            self.parameters + self._noise * rng.standard_normal((n_samples, whitener.shape[1])) @ whitener.T
-        )
+        return self.parameters + self._noise * rng.standard_normal((n_samples, whitener.shape[1])) @ whitener.T
 
     def to_dataframe(self) -> pd.DataFrame:
         """One row per structure, with its value, its leave-one-out residual and whether it is an outlier."""
@@ -209,12 +202,9 @@ def fit_cluster_expansion(
     if values is None:
         results: list[Any] = list(structures)
         if not all(
-            isinstance(result, Result) and (result.structure is not None or result.problem)
-            for result in results
+            isinstance(result, Result) and (result.structure is not None or result.problem) for result in results
         ):
-            raise ValueError(
-                'values is missing; give one number per structure, or results that hold structures.'
-            )
+            raise ValueError('values is missing; give one number per structure, or results that hold structures.')
         skipped = {result.origin: result.problem for result in results if result.problem}
         weights = check_amounts(weights, len(results), 'weights')[[not result.problem for result in results]]
         results = [result for result in results if not result.problem]
@@ -225,10 +215,7 @@ def fit_cluster_expansion(
     else:
         intake = take_in(snapshot, structures)
         numbers = per_site(
-            _check_values(values, len(intake)),
-            check_convention(per),
-            intake.pool.n_sites,
-            intake.pool.n_atoms,
+            _check_values(values, len(intake)), check_convention(per), intake.pool.n_sites, intake.pool.n_atoms
         )
         labels = [s.info.get('ce_id', str(k)) for k, s in enumerate(intake.originals)] or list(
             map(str, range(len(intake)))
@@ -246,33 +233,20 @@ def fit_cluster_expansion(
         regression = Regression(rows, targets, precision)
         _warn_of_mix_up(regression, rows, targets, intake.pool)
     return Fit(
-        cluster_space.copy(),
-        prior,
-        intake.pool,
-        read_only(numbers),
-        read_only(weights),
-        labels,
-        skipped,
-        regression,
+        cluster_space.copy(), prior, intake.pool, read_only(numbers), read_only(weights), labels, skipped, regression
     )
 
 
 def _check_values(values: ArrayLike, length: int) -> Array:
     numbers = as_numbers(values, 'values')
     if numbers.shape != (length,):
-        raise ValueError(
-            f'values has shape {numbers.shape}, but there are {length} structures; give one value each.'
-        )
+        raise ValueError(f'values has shape {numbers.shape}, but there are {length} structures; give one value each.')
     if len(bad := np.flatnonzero(~np.isfinite(numbers))):
-        raise ValueError(
-            f'The values of structures {list_some(bad.tolist())} are NaN or infinite; leave those out.'
-        )
+        raise ValueError(f'The values of structures {list_some(bad.tolist())} are NaN or infinite; leave those out.')
     return numbers
 
 
-def _learn(
-    cluster_space: ClusterSpace, snapshot: Snapshot, prior: PriorLike, rows: Array, targets: Array
-) -> PriorLike:
+def _learn(cluster_space: ClusterSpace, snapshot: Snapshot, prior: PriorLike, rows: Array, targets: Array) -> PriorLike:
     decay = prior.base if isinstance(prior, CoupledPrior) else prior
     if not isinstance(prior, DecayPrior | CoupledPrior) or not isinstance(decay, DecayPrior):
         return prior
@@ -281,9 +255,7 @@ def _learn(
     family = PriorFamily(fixed, learned, *decay_terms(snapshot), decay.exponents, EXPONENT_SPREAD)
     exponents = family.learn(rows, targets)
     # Four digits are more than the data tell, and print well.
-    strength, order_decay, radial_decay = (
-        float(f'{x:.4g}') for x in (*np.exp(exponents[:2]), max(exponents[2], 0))
-    )
+    strength, order_decay, radial_decay = (float(f'{x:.4g}') for x in (*np.exp(exponents[:2]), max(exponents[2], 0)))
     decay = replace(decay, strength=strength, order_decay=order_decay, radial_decay=radial_decay)
     return replace(prior, base=decay) if isinstance(prior, CoupledPrior) else decay
 
@@ -294,13 +266,10 @@ def _warn_of_mix_up(regression: Regression, rows: Array, targets: Array, pool: S
         return
     whitened = rows @ regression.information.whitener
     misfit = np.linalg.norm(regression.residuals)
-    for name, scale in (
-        ('totals of their cells', 1 / pool.n_sites),
-        ('per atom', pool.n_atoms / pool.n_sites),
-    ):
+    for name, scale in (('totals of their cells', 1 / pool.n_sites), ('per atom', pool.n_atoms / pool.n_sites)):
         converted = targets * scale / np.exp(np.mean(np.log(scale)))
-        if 5 * np.linalg.norm(
-            converted - whitened @ (whitened.T @ converted)
-        ) < misfit - 1e-9 * np.linalg.norm(targets):
+        if 5 * np.linalg.norm(converted - whitened @ (whitened.T @ converted)) < misfit - 1e-9 * np.linalg.norm(
+            targets
+        ):
             warnings.warn(f'The values fit far better if they are {name}; check per (--per).', stacklevel=3)
             return

@@ -47,9 +47,7 @@ def plot_tau_vs_composition(
     others |= nest(lattice, concentrations, 'concentrations')
     symbols, ax = species[sublattice], _axes(ax)
     if len(symbols) == 3:
-        fractions = (
-            np.array([np.bincount(c, minlength=3) for c in combinations_with_replacement(range(3), 30)]) / 30
-        )
+        fractions = np.array([np.bincount(c, minlength=3) for c in combinations_with_replacement(range(3), 30)]) / 30
     else:
         steps = np.linspace(0, 1, 101)[:, None]
         varied = np.eye(len(symbols))[-1:] if len(symbols) == 2 else np.eye(len(symbols))
@@ -62,10 +60,7 @@ def plot_tau_vs_composition(
 
     if len(symbols) == 3:
         colours = ax.tripcolor(
-            *(fractions @ TRIANGLE).T,
-            np.ma.masked_invalid(taus),
-            shading='gouraud',
-            **{'norm': LogNorm()} | style,
+            *(fractions @ TRIANGLE).T, np.ma.masked_invalid(taus), shading='gouraud', **{'norm': LogNorm()} | style
         )
         _plain_log_ticks(ax.figure.colorbar(colours, ax=ax, label=f'τ{where}').ax.yaxis)
         return _frame_triangle(ax, symbols)
@@ -74,20 +69,14 @@ def plot_tau_vs_composition(
     else:
         for symbol, line in zip(symbols, taus.reshape(len(symbols), -1)):
             ax.plot(steps, line, **style | {'label': f'{style.get("label", "")} {symbol}'.strip()})
-    ax.set(
-        xlabel=f'Fraction of {symbols[1] if len(symbols) == 2 else "one species"}{where}',
-        ylabel='τ',
-        xlim=(0, 1),
-    )
+    ax.set(xlabel=f'Fraction of {symbols[1] if len(symbols) == 2 else "one species"}{where}', ylabel='τ', xlim=(0, 1))
     return _finish(ax, log_y=True)
 
 
 def plot_domain_matrix(domain: DomainMatrix, *, ax: Axes | None = None) -> Axes:
     """The domain matrix, as in the paper's Fig. 2, with lines between the cluster orders."""
     ax, reach = _axes(ax), np.abs(domain.matrix).max()
-    ax.figure.colorbar(
-        ax.imshow(domain.matrix, cmap='RdBu_r', vmin=-reach, vmax=reach), ax=ax, label='D', shrink=0.8
-    )
+    ax.figure.colorbar(ax.imshow(domain.matrix, cmap='RdBu_r', vmin=-reach, vmax=reach), ax=ax, label='D', shrink=0.8)
     for edge in np.flatnonzero(np.diff(domain.snapshot.orders)) + 0.5:
         ax.axhline(edge, color='0.7', linewidth=0.5)
         ax.axvline(edge, color='0.7', linewidth=0.5)
@@ -96,9 +85,7 @@ def plot_domain_matrix(domain: DomainMatrix, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_learning_curve(
-    curve: pd.DataFrame, *, x: str = 'n_structures', ax: Axes | None = None, **style: Any
-) -> Axes:
+def plot_learning_curve(curve: pd.DataFrame, *, x: str = 'n_structures', ax: Axes | None = None, **style: Any) -> Axes:
     """τ and its lower bound against ``'n_structures'`` or ``'cost'``, from ``designer.learning_curve()``."""
     labels = {'n_structures': 'Number of structures', 'cost': 'Cost'}
     if x not in labels:
@@ -106,11 +93,7 @@ def plot_learning_curve(
     ax, curve = _axes(ax), curve[np.isfinite(curve['tau'])].sort_values(x)
     (line,) = ax.plot(curve[x], curve['tau'], **{'marker': 'o', 'label': 'Design'} | style)
     ax.plot(
-        curve[x],
-        curve['lower_bound'],
-        ':',
-        color=line.get_color(),
-        label=None if 'label' in style else 'Lower bound',
+        curve[x], curve['lower_bound'], ':', color=line.get_color(), label=None if 'label' in style else 'Lower bound'
     )
     ax.set(xlabel=labels[x], ylabel='τ', xscale='log')
     if x == 'n_structures':
@@ -141,27 +124,16 @@ def plot_parity(
     else:
         calculated, (predicted, deviations) = np.asarray(values, dtype=float), fit.predict(structures)
     label = 'Leave-one-out' if structures is None else 'Prediction'
-    ax.errorbar(
-        calculated, predicted, _finite(deviations), fmt='o', markersize=3, elinewidth=0.6, label=label
-    )
+    ax.errorbar(calculated, predicted, _finite(deviations), fmt='o', markersize=3, elinewidth=0.6, label=label)
     if structures is None and len(fit.outliers):
-        ax.plot(
-            calculated[fit.outliers],
-            predicted[fit.outliers],
-            'o',
-            color='C3',
-            fillstyle='none',
-            label='Outlier',
-        )
+        ax.plot(calculated[fit.outliers], predicted[fit.outliers], 'o', color='C3', fillstyle='none', label='Outlier')
     ax.axline((calculated[0], calculated[0]), slope=1, color='0.5', linewidth=0.8)
     ax.xaxis.set_major_locator(MaxNLocator(5))
     ax.set(xlabel='Calculated (eV per site)', ylabel='Predicted (eV per site)')
     return _finish(ax)
 
 
-def plot_hull(
-    fit: Fit, candidates: Structures = (), *, species: str | None = None, ax: Axes | None = None
-) -> Axes:
+def plot_hull(fit: Fit, candidates: Structures = (), *, species: str | None = None, ax: Axes | None = None) -> Axes:
     """Calculated values, and predictions with error bars, against the fraction of one species.
 
     With one free fraction this shows mixing energies and their hull. With more, it shows the height above
@@ -169,9 +141,7 @@ def plot_hull(
     """
     table, ax = fit.hull(candidates), _axes(ax)
     fractions = table.drop(columns=['calculated', 'value', 'deviation', 'height'])
-    species = species or max(
-        fractions, key=lambda symbol: (fractions[symbol].nunique() > 1, symbol != 'X', symbol)
-    )
+    species = species or max(fractions, key=lambda symbol: (fractions[symbol].nunique() > 1, symbol != 'X', symbol))
     if species not in fractions:
         raise ValueError(f'species is {species!r}; give one of {", ".join(fractions)}.')
     hull = table[table['height'] == 0].sort_values(species)
@@ -185,23 +155,10 @@ def plot_hull(
     known = table['calculated']
     if not known.all():
         bars = 1000 * _finite(table['deviation'][~known].to_numpy())
-        ax.errorbar(
-            x[~known], y[~known], bars, fmt='.', color='C0', alpha=0.4, elinewidth=0.5, label='Predicted'
-        )
+        ax.errorbar(x[~known], y[~known], bars, fmt='.', color='C0', alpha=0.4, elinewidth=0.5, label='Predicted')
     ax.plot(x[known], y[known], 's', color='C1', markersize=3.5, label='Calculated', zorder=3)
-    ax.plot(
-        x[hull.index],
-        y[hull.index],
-        'o-' if is_line else 'o',
-        color='k',
-        fillstyle='none',
-        label='Hull',
-        zorder=4,
-    )
-    ax.set(
-        xlabel=f'Fraction of {species}',
-        ylabel=f'{"Mixing energy" if is_line else "Above the hull"} (meV per site)',
-    )
+    ax.plot(x[hull.index], y[hull.index], 'o-' if is_line else 'o', color='k', fillstyle='none', label='Hull', zorder=4)
+    ax.set(xlabel=f'Fraction of {species}', ylabel=f'{"Mixing energy" if is_line else "Above the hull"} (meV per site)')
     return _finish(ax)
 
 
@@ -224,9 +181,7 @@ def _finish(ax: Axes, log_y: bool = False) -> Axes:
 
 def _plain_log_ticks(axis: Any) -> None:
     decades = np.ptp(np.log10(axis.get_view_interval()))
-    axis.set_major_locator(
-        LogLocator(subs=(1,) if decades > 3 else (1, 2, 5) if decades > 0.8 else np.arange(1, 10))
-    )
+    axis.set_major_locator(LogLocator(subs=(1,) if decades > 3 else (1, 2, 5) if decades > 0.8 else np.arange(1, 10)))
     axis.set_major_formatter(StrMethodFormatter('{x:g}'))
     axis.set_minor_formatter(NullFormatter())
 

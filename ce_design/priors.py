@@ -99,22 +99,14 @@ class CoupledPrior(Prior):
         check_positive(self.width, 'width')
         if self.groups is not None:
             if not all(isinstance(group, Iterable) for group in self.groups):
-                raise ValueError(
-                    f'groups is {self.groups!r}; give lists of orbit indices, such as [[1, 2], [5, 6]].'
-                )
-            groups = [
-                [check_count(orbit, 'An orbit index', least=0) for orbit in group] for group in self.groups
-            ]
+                raise ValueError(f'groups is {self.groups!r}; give lists of orbit indices, such as [[1, 2], [5, 6]].')
+            groups = [[check_count(orbit, 'An orbit index', least=0) for orbit in group] for group in self.groups]
             object.__setattr__(self, 'groups', tuple(tuple(dict.fromkeys(group)) for group in groups))
 
     def get_matrix(self, cluster_space: ClusterSpace) -> Array:
         """Return Λ, of shape (p, p), in icet's basis and column order."""
         snapshot = take_snapshot(cluster_space)
-        matrix = (
-            np.zeros((len(snapshot), len(snapshot)))
-            if self.base is None
-            else self.base.get_matrix(cluster_space)
-        )
+        matrix = np.zeros((len(snapshot), len(snapshot))) if self.base is None else self.base.get_matrix(cluster_space)
         for group in _similar_orbits(snapshot) if self.groups is None else map(list, self.groups):
             columns = [np.flatnonzero(snapshot.orbits == orbit) for orbit in group]
             if max(group, default=0) > snapshot.orbits.max():
@@ -156,9 +148,7 @@ def decay_terms(snapshot: Snapshot) -> tuple[Array, Array]:
 def _similar_orbits(snapshot: Snapshot) -> list[list[int]]:
     lattice = snapshot.lattice
     heights = lattice.basis[:, ~lattice.periodic]
-    outermost = np.any(
-        (heights < heights.min(axis=0) + 1e-3) | (heights > heights.max(axis=0) - 1e-3), axis=1
-    )
+    outermost = np.any((heights < heights.min(axis=0) + 1e-3) | (heights > heights.max(axis=0) - 1e-3), axis=1)
     kinds: dict[tuple, dict[int, None]] = {}
     for terms in snapshot.terms:
         if not outermost[terms.clusters[..., 0]].any():
@@ -166,10 +156,6 @@ def _similar_orbits(snapshot: Snapshot) -> list[list[int]]:
             positions = (lattice.basis[sites[:, 0]] + sites[:, 1:]) @ lattice.cell
             distances = np.sort(np.linalg.norm(positions[:, None] - positions, axis=2), axis=None).round(3)
             # Orbits whose own symmetries differ do not share their cluster functions.
-            key = (
-                tuple(lattice.symbols[b] for b in sites[:, 0]),
-                distances.tobytes(),
-                terms.functions.tobytes(),
-            )
+            key = (tuple(lattice.symbols[b] for b in sites[:, 0]), distances.tobytes(), terms.functions.tobytes())
             kinds.setdefault(key, {})[int(snapshot.orbits[terms.columns[0]])] = None
     return [list(orbits) for orbits in kinds.values() if len(orbits) > 1]

@@ -38,9 +38,7 @@ def slab():
 @cache
 def adsorbates():
     parent = fcc111('Pt', (1, 1, 3), a=3.98, vacuum=8, periodic=True)
-    parent += Atoms(
-        'O', [parent.positions[0] + [0, 0, parent.positions[2, 2] - parent.positions[0, 2] + 1.3]]
-    )
+    parent += Atoms('O', [parent.positions[0] + [0, 0, parent.positions[2, 2] - parent.positions[0, 2] + 1.3]])
     return ClusterSpace(parent, [5.7, 2.9], [['Pt']] * 3 + [['O', 'N', 'X']])
 
 
@@ -80,18 +78,12 @@ def allowed_numbers(cs, cell):
 
 
 def all_occupations(cs, cell):
-    return [
-        Atoms(numbers, cell.positions, cell=cell.cell, pbc=True)
-        for numbers in product(*allowed_numbers(cs, cell))
-    ]
+    return [Atoms(numbers, cell.positions, cell=cell.cell, pbc=True) for numbers in product(*allowed_numbers(cs, cell))]
 
 
 def random_occupation(cs, cell, rng):
     return Atoms(
-        [rng.choice(numbers) for numbers in allowed_numbers(cs, cell)],
-        cell.positions,
-        cell=cell.cell,
-        pbc=True,
+        [rng.choice(numbers) for numbers in allowed_numbers(cs, cell)], cell.positions, cell=cell.cell, pbc=True
     )
 
 

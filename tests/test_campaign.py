@@ -43,9 +43,7 @@ def test_three_rounds_with_relaxations_and_losses(tmp_path):
     cs = ClusterSpace(bulk('Pd', a=3.9), [5.6, 4.0], ['Au', 'Cu', 'Pd'])
     unseen = cd.sample_candidates(cs, 25, [7, 8], random_seed=0)
     truth = np.array([relax(structure).get_potential_energy() / len(structure) for structure in unseen])
-    cd.TrainingSetDesigner(cs, cd.enumerate_candidates(cs, 6)).select(14, random_seed=0).write(
-        tmp_path / 'campaign.db'
-    )
+    cd.TrainingSetDesigner(cs, cd.enumerate_candidates(cs, 6)).select(14, random_seed=0).write(tmp_path / 'campaign.db')
     campaign, errors = cd.Campaign(tmp_path / 'campaign.db'), []
     for number in range(3):
         if number:
@@ -56,9 +54,7 @@ def test_three_rounds_with_relaxations_and_losses(tmp_path):
             ase.io.write(folder / 'relaxed.traj', relax(ase.io.read(folder / 'POSCAR')))
         report = campaign.add_results(tmp_path / 'runs')
         assert (
-            len(report.recorded) == 12
-            and lost.name in report.missing
-            and 'cannot read' in report.failed[broken.name]
+            len(report.recorded) == 12 and lost.name in report.missing and 'cannot read' in report.failed[broken.name]
         )
         assert campaign.mark_failed() == [lost.name]
         errors.append(np.sqrt(np.mean((campaign.fit().predict(unseen)[0] - truth) ** 2)))
@@ -88,16 +84,9 @@ def test_conflicts_unknown_ids_and_nan(tmp_path):
     first, second = design.ids[:2]
     report = campaign.add_results({first: -2.0, second: np.nan, 'ce_0': 1.0}, per='atom')
     expected = -2.0 * np.count_nonzero(design.structures[0].numbers) / len(design.structures[0])
-    assert (
-        values(campaign)[first] == expected
-        and list(report.failed) == [second]
-        and report.missing == design.ids[2:]
-    )
+    assert values(campaign)[first] == expected and list(report.failed) == [second] and report.missing == design.ids[2:]
     assert 'no structure with this id' in str(report)
-    assert (
-        'overwrite' in str(campaign.add_results({first: -3.0}, per='site'))
-        and values(campaign)[first] == expected
-    )
+    assert 'overwrite' in str(campaign.add_results({first: -3.0}, per='site')) and values(campaign)[first] == expected
     campaign.add_results({first: -3.0, second: -4.0}, per='site', overwrite=True)
     assert values(campaign)[[first, second]].tolist() == [-3, -4]
 
@@ -109,10 +98,7 @@ def test_a_result_that_changed_its_arrangement_is_not_used(tmp_path):
     melted = calculated(melted, -1.0)
     other.info['ce_id'], melted.info['ce_id'] = design.ids[0], design.ids[2]
     report = campaign.add_results([other, melted])
-    assert (
-        'another arrangement' in report.failed[design.ids[0]]
-        and 'off the lattice' in report.failed[design.ids[2]]
-    )
+    assert 'another arrangement' in report.failed[design.ids[0]] and 'off the lattice' in report.failed[design.ids[2]]
     assert not report.recorded
 
 

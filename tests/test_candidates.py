@@ -44,16 +44,11 @@ def closest(structure, first, second):
 
 
 def test_enumeration_equals_icets_when_icet_is_led_past_its_traps(cs):
-    parent, kinds = (
-        cs.primitive_structure,
-        sorted({tuple(sorted(symbols)) for symbols in cs.chemical_symbols}),
-    )
+    parent, kinds = (cs.primitive_structure, sorted({tuple(sorted(symbols)) for symbols in cs.chemical_symbols}))
     parent.numbers = [1 + kinds.index(tuple(sorted(symbols))) for symbols in cs.chemical_symbols]
     parent.pbc = parent.cell.lengths() < 15
     max_size = 2 if len(parent) > 2 else 3 if len(parent) == 2 else 5
-    expected = list(
-        enumerate_structures(parent, range(1, max_size + 1), [list(s) for s in cs.chemical_symbols])
-    )
+    expected = list(enumerate_structures(parent, range(1, max_size + 1), [list(s) for s in cs.chemical_symbols]))
     for structure in expected:
         structure.pbc = True
     assert sorted_vectors(cs, cd.enumerate_candidates(cs, max_size)) == sorted_vectors(cs, expected)
@@ -62,10 +57,7 @@ def test_enumeration_equals_icets_when_icet_is_led_past_its_traps(cs):
 def test_published_counts_and_icets_traps():
     assert len(cd.enumerate_candidates(paper(), 12)) == 10_850
     assert len(cd.enumerate_candidates(sublattices(), 3)) == 192
-    assert (
-        len(cd.enumerate_candidates(ClusterSpace(bulk('Ag', a=4.0, cubic=True), [3.0], ['Ag', 'Pd']), 8))
-        == 631
-    )
+    assert len(cd.enumerate_candidates(ClusterSpace(bulk('Ag', a=4.0, cubic=True), [3.0], ['Ag', 'Pd']), 8)) == 631
 
 
 @pytest.mark.parametrize('axes', [[2, 0, 1], [1, 2, 0]])
@@ -88,12 +80,7 @@ def test_a_slab_repeats_only_in_its_plane(axes):
             lambda s: 3 * s.symbols.count('Ag') == len(s) >= 2.5 * s.symbols.count('Au'),
         ),
         (ysz, 4, {'charges': YSZ_CHARGES}, lambda s: total_charge(s, YSZ_CHARGES) == 0),
-        (
-            oxyfluoride,
-            2,
-            {'charges': OXYFLUORIDE_CHARGES},
-            lambda s: total_charge(s, OXYFLUORIDE_CHARGES) == 0,
-        ),
+        (oxyfluoride, 2, {'charges': OXYFLUORIDE_CHARGES}, lambda s: total_charge(s, OXYFLUORIDE_CHARGES) == 0),
         (
             adsorbates,
             5,
@@ -113,9 +100,7 @@ def test_impossible_requests():
         cd.enumerate_candidates(ternary(), 20)
     with pytest.raises(ValueError, match='structures.*generate'):
         cd.enumerate_candidates(ternary(), 10**9)
-    with pytest.raises(
-        ValueError, match='0.04 ≤ Pd on A ≤ 0.05. The smallest cell that fits has 20 primitive'
-    ):
+    with pytest.raises(ValueError, match='0.04 ≤ Pd on A ≤ 0.05. The smallest cell that fits has 20 primitive'):
         cd.enumerate_candidates(paper(), 8, ranges={'Pd': (0.04, 0.05)})
     with pytest.raises(ValueError, match='only 4 distinct'):
         cd.sample_candidates(paper(), 5, [1, 2])
@@ -141,9 +126,7 @@ def test_local_updates_equal_icet_in_cells_that_wrap(cs):
         for _ in range(8):
             walker.anneal(snapshot.local_counter, indifferent, occupation, vector, np.ones(25), rng)
             seen.add(occupation.tobytes())
-            np.testing.assert_allclose(
-                vector, cs.get_cluster_vector(walker.as_pool(occupation)[0]), rtol=0, atol=1e-12
-            )
+            np.testing.assert_allclose(vector, cs.get_cluster_vector(walker.as_pool(occupation)[0]), rtol=0, atol=1e-12)
         assert len(seen) > 1
 
 
@@ -192,9 +175,7 @@ def test_moves_for_zirconia_exchange_two_cations_with_one_vacancy():
 
 def test_generate_keeps_adsorbates_apart():
     apart = {'O': 3.0, 'N': 3.0, ('N', 'O'): 3.0}
-    design = cd.TrainingSetDesigner(adsorbates()).generate(
-        10, [12, 16], min_distance=apart, effort=0.3, random_seed=0
-    )
+    design = cd.TrainingSetDesigner(adsorbates()).generate(10, [12, 16], min_distance=apart, effort=0.3, random_seed=0)
     assert min(closest(s, a, b) for s in design.structures for a, b in ('OO', 'NN', 'NO')) > 3
     assert max(np.count_nonzero(np.isin(s.numbers, [7, 8])) for s in design.structures) >= 4
 
@@ -210,16 +191,12 @@ def test_generate_spends_a_budget_on_cells():
 
 
 def test_proposed_cells_do_not_alias():
-    design = cd.TrainingSetDesigner(ternary(), prior=None).generate(
-        len(ternary()) + 3, 32, effort=0.1, random_seed=0
-    )
+    design = cd.TrainingSetDesigner(ternary(), prior=None).generate(len(ternary()) + 3, 32, effort=0.1, random_seed=0)
     assert np.linalg.matrix_rank(icet_vectors(ternary(), design.structures)) == len(ternary())
     with pytest.raises(ValueError, match='least squares needs'):
         cd.TrainingSetDesigner(ternary(), prior=None).generate(5, 32, effort=0.1)
     with pytest.raises(ValueError, match='unmeasured'):
-        cd.TrainingSetDesigner(ternary(), prior=None).generate(
-            6, ternary().primitive_structure.repeat((2, 1, 1))
-        )
+        cd.TrainingSetDesigner(ternary(), prior=None).generate(6, ternary().primitive_structure.repeat((2, 1, 1)))
 
 
 def test_a_particle_has_one_cell():

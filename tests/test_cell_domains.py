@@ -33,9 +33,7 @@ def brute_force(cs, cell, keep=None, uniform=False, groups=None):
     groups = groups or [sublattice.indices for sublattice in cs.get_sublattices(cell)]
     compositions = [tuple(tuple(sorted(s.numbers[sites])) for sites in groups) for s in structures]
     counts = Counter(compositions)
-    return second_moments(
-        icet_vectors(cs, structures), [1 / counts[c] if uniform else 1 for c in compositions]
-    )
+    return second_moments(icet_vectors(cs, structures), [1 / counts[c] if uniform else 1 for c in compositions])
 
 
 def assert_exact(domain, expected):
@@ -49,8 +47,7 @@ def test_small_cells_that_wrap(cs, matrix, concentrations):
         matrix = np.diag([1, 2, 1])
     cell = make_supercell(cs.primitive_structure, matrix)
     assert_exact(
-        cd.SupercellDomain(cs, cell, concentrations=concentrations),
-        brute_force(cs, cell, uniform=bool(concentrations)),
+        cd.SupercellDomain(cs, cell, concentrations=concentrations), brute_force(cs, cell, uniform=bool(concentrations))
     )
 
 
@@ -76,8 +73,7 @@ def test_one_composition():
 
 @pytest.mark.parametrize('concentrations', [None, 'uniform'])
 @pytest.mark.parametrize(
-    ('system', 'charges', 'repeats'),
-    [(ysz, YSZ_CHARGES, (2, 2, 1)), (oxyfluoride, OXYFLUORIDE_CHARGES, (2, 1, 1))],
+    ('system', 'charges', 'repeats'), [(ysz, YSZ_CHARGES, (2, 2, 1)), (oxyfluoride, OXYFLUORIDE_CHARGES, (2, 1, 1))]
 )
 def test_charges(system, charges, repeats, concentrations):
     cell = system().primitive_structure.repeat(repeats)
@@ -134,8 +130,6 @@ def test_a_large_cell_tends_to_the_infinite_crystal():
 
 def test_a_composition_that_does_not_fit_names_the_smallest_cell():
     with pytest.raises(ValueError, match=r'Pd on A = 0\.8.*smallest cell that fits has 5 primitive'):
-        cd.SupercellDomain(
-            paper(), paper().primitive_structure.repeat(2), concentrations={'Ag': 0.2, 'Pd': 0.8}
-        )
+        cd.SupercellDomain(paper(), paper().primitive_structure.repeat(2), concentrations={'Ag': 0.2, 'Pd': 0.8})
     with pytest.raises(ValueError, match='no supercell of the lattice'):
         cd.SupercellDomain(paper(), bulk('Ag', 'bcc', a=3.2, cubic=True))

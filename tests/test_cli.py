@@ -34,9 +34,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 def test_help_does_not_import_icet():
     output = subprocess.run(
-        [sys.executable, '-X', 'importtime', '-m', 'ce_design', 'select', '--help'],
-        capture_output=True,
-        text=True,
+        [sys.executable, '-X', 'importtime', '-m', 'ce_design', 'select', '--help'], capture_output=True, text=True
     )
     assert output.returncode == 0 and '--max-size' in output.stdout
     assert ' icet' not in output.stderr and 'numpy' not in output.stderr
@@ -65,13 +63,12 @@ def test_a_campaign_needs_no_option_repeated(run, tmp_path):
 
 def test_generate_twice(run):
     run(
-        'generate --lattice fluorite:5.1 --species Zr,Y O,X --cutoffs 3.7 --charges Zr=4 Y=3 O=-2 --size 8 -n 6 -o ysz.db'
+        'generate --lattice fluorite:5.1 --species Zr,Y O,X --cutoffs 3.7 --charges Zr=4 Y=3 O=-2 '
+        '--size 8 -n 6 -o ysz.db'
     )
     run('generate ysz.db -n 2')
     structures = [record.ideal for record in cd.Campaign('ysz.db').status().records]
-    assert len(structures) == 8 and all(
-        len(s) == 24 and total_charge(s, YSZ_CHARGES) == 0 for s in structures
-    )
+    assert len(structures) == 8 and all(len(s) == 24 and total_charge(s, YSZ_CHARGES) == 0 for s in structures)
 
 
 @pytest.mark.parametrize('species', ['O,N,X', 'n,o,x', 'N=O,N,X', '3=O,N,X'])
@@ -80,7 +77,8 @@ def test_a_parent_from_a_rounded_file(run, species):
     parent.positions, parent.cell = parent.positions.round(4), parent.cell.array.round(4)
     ase.io.write('parent.cif', parent[np.argsort(parent.positions[:, 2])])
     run(
-        f'select --structure parent.cif --species {species} --cutoffs 5.7 2.9 --max-size 4 --min-distance O-O=3 -n 5 -o slab.db'
+        f'select --structure parent.cif --species {species} --cutoffs 5.7 2.9 --max-size 4 '
+        '--min-distance O-O=3 -n 5 -o slab.db'
     )
     assert len(cd.Design.read('slab.db').cluster_space) == len(adsorbates())
 
@@ -89,9 +87,7 @@ def test_icets_files_as_input(run):
     container = StructureContainer(paper())
     for structure in cd.enumerate_candidates(paper(), 4):
         structure.calc = EMT()
-        container.add_structure(
-            structure, properties={'energy': structure.get_potential_energy() / len(structure)}
-        )
+        container.add_structure(structure, properties={'energy': structure.get_potential_energy() / len(structure)})
     container.write('data.sc')
     paper().write('space.cs')
     assert 'on top of 29' in run('select data.sc --max-size 5 -n 3')
@@ -117,18 +113,12 @@ def test_icets_files_as_input(run):
         (f'select {SPACE} --max-size 4 -n 3 --base junk.cif', 'junk.cif'),
         (f'select {SPACE} --max-size 4 -n 3 --jobs 0', 'n_jobs'),
         ('select --lattice fcc --species Ag,Pd --cutoffs 8 --max-size 4 -n 3', 'fcc:4.09'),
-        (
-            'select --lattice fcc:4 --species Ag,Qq --cutoffs 8 --max-size 4 -n 3',
-            "'Qq' is no chemical symbol",
-        ),
+        ('select --lattice fcc:4 --species Ag,Qq --cutoffs 8 --max-size 4 -n 3', "'Qq' is no chemical symbol"),
         ('select --lattice fcc:4 --species Ag Pd --cutoffs 8 --max-size 4 -n 3', 'commas'),
         ('select --lattice fcc:4 --species Ag,Ag --cutoffs 8 --max-size 4 -n 3', 'duplicates'),
         ('select --lattice fcc:4 --species Ag,Pd --cutoffs 8 50 --max-size 4 -n 3', 'shorten it'),
         ('select --lattice fcc:4 --species Ag,Pd --max-size 4 -n 3', 'give --cutoffs'),
-        (
-            'select --structure slab.xyz --species Ag,Cu --cutoffs 4 --max-size 2 -n 3',
-            'not clear which sites',
-        ),
+        ('select --structure slab.xyz --species Ag,Cu --cutoffs 4 --max-size 2 -n 3', 'not clear which sites'),
         ('status junk.cif', 'not written by ce_design'),
         ('fit nothing.db', 'does not exist'),
         ('frobnicate', 'invalid choice'),

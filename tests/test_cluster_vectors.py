@@ -43,9 +43,7 @@ def test_pools_equal_icet(cs):
 def test_many_species(species):
     cs = ClusterSpace(bulk('Ag', a=4.0), [4.1, 4.1, 2.9], species)
     structure = random_occupation(cs, cs.primitive_structure.repeat((3, 2, 1)), np.random.default_rng(0))
-    np.testing.assert_allclose(
-        cd.get_cluster_vectors(cs, structure)[0], cs.get_cluster_vector(structure), atol=1e-12
-    )
+    np.testing.assert_allclose(cd.get_cluster_vectors(cs, structure)[0], cs.get_cluster_vector(structure), atol=1e-12)
 
 
 def test_a_designer_keeps_the_cluster_space_that_it_was_given():
@@ -54,10 +52,7 @@ def test_a_designer_keeps_the_cluster_space_that_it_was_given():
     designer, size = cd.TrainingSetDesigner(cs, pool), len(cs)
     cs.prune_orbit_list([2])
     assert cd.get_cluster_vectors(cs, pool).shape[1] == size - 1
-    assert designer.select(8, random_seed=0).to_structure_container().get_fit_data(key=None)[0].shape == (
-        8,
-        size,
-    )
+    assert designer.select(8, random_seed=0).to_structure_container().get_fit_data(key=None)[0].shape == (8, size)
 
 
 def test_snapshots_can_be_pickled(cs):

@@ -50,9 +50,7 @@ def random_alloy(cs, concentrations):
         return sum(c * cs.evaluate_cluster_function(len(species), function, s) for s, c in fractions.items())
 
     mean = cache(mean)
-    return np.array(
-        [1] + [np.prod([*map(mean, r['sublattices'], r['multicomponent_vector'])]) for r in cs.as_list[1:]]
-    )
+    return np.array([1] + [np.prod([*map(mean, r['sublattices'], r['multicomponent_vector'])]) for r in cs.as_list[1:]])
 
 
 def ternary_alloy(node):
@@ -75,17 +73,13 @@ def test_whole_simplex():
 def test_ranges_that_cut_a_pentagon():
     domain = cd.UniformCompositionDomain(ternary(), ranges={'Ag': (0.1, 0.7), 'Au': (0, 0.5)})
     strips = [*gauss(0.1, 0.5), *gauss(0.5, 0.7)]
-    assert_quadrature(
-        domain, ternary_alloy, [((x, y), u * v) for x, u in strips for y, v in gauss(0, min(0.5, 1 - x))]
-    )
+    assert_quadrature(domain, ternary_alloy, [((x, y), u * v) for x, u in strips for y, v in gauss(0, min(0.5, 1 - x))])
 
 
 def test_linear_constraints_down_to_a_line_and_a_point():
     half = cd.UniformCompositionDomain(ternary(), inequalities=[({'Au': 1, 'Ag': -1}, 0)])
     strips = [*gauss(0, 0.5), *gauss(0.5, 1)]
-    assert_quadrature(
-        half, ternary_alloy, [((x, y), u * v) for x, u in strips for y, v in gauss(0, min(x, 1 - x))]
-    )
+    assert_quadrature(half, ternary_alloy, [((x, y), u * v) for x, u in strips for y, v in gauss(0, min(x, 1 - x))])
     line = cd.UniformCompositionDomain(ternary(), equalities=[({'Ag': 1, 'Au': -2}, 0)])
     assert_quadrature(line, ternary_alloy, [((2 * y, y), v) for y, v in gauss(0, 1 / 3)])
     point = cd.UniformCompositionDomain(ternary(), ranges={'Ag': (0.6, 1), 'Au': (0.4, 1)})
@@ -99,9 +93,7 @@ def test_dirichlet():
 
     domain = cd.DirichletCompositionDomain(ternary(), {'Ag': 0.5, 'Au': 0.3, 'Pd': 0.2}, sharpness=7)
     assert_quadrature(
-        domain,
-        ternary_alloy,
-        [((x, (1 - x) * y), u * v) for x, u in beta(3.5, 3.5) for y, v in beta(2.1, 1.4)],
+        domain, ternary_alloy, [((x, (1 - x) * y), u * v) for x, u in beta(3.5, 3.5) for y, v in beta(2.1, 1.4)]
     )
 
 
@@ -111,9 +103,7 @@ def test_charge_ties_the_sublattices_of_zirconia():
 
     assert_quadrature(cd.UniformCompositionDomain(ysz(), charges=YSZ_CHARGES), alloy, gauss(0, 1))
     assert_quadrature(
-        cd.UniformCompositionDomain(ysz(), charges=YSZ_CHARGES, ranges={'X': (0.01, 0.05)}),
-        alloy,
-        gauss(0.04, 0.2),
+        cd.UniformCompositionDomain(ysz(), charges=YSZ_CHARGES, ranges={'X': (0.01, 0.05)}), alloy, gauss(0.04, 0.2)
     )
 
 
@@ -124,18 +114,12 @@ def test_shared_species_under_charge_balance():
         t, m = node
         cations = {'Li': 1 - m, 'Tc': m, 'Mn': 0, 'Re': 0, 'X': 0}
         fluorine = 1 - 2 * t - 2 * m
-        concentrations = {
-            'A': {'F': fluorine, 'O': 1 - fluorine},
-            'B': cations,
-            'C': {'Li': t, 'X': 1 - t, 'Mn': 0},
-        }
+        concentrations = {'A': {'F': fluorine, 'O': 1 - fluorine}, 'B': cations, 'C': {'Li': t, 'X': 1 - t, 'Mn': 0}}
         return random_alloy(oxyfluoride(), concentrations)
 
     ranges = {'B': dict.fromkeys(['Mn', 'Re', 'X'], (0, 0)), 'C': {'Mn': (0, 0)}}
     domain = cd.UniformCompositionDomain(oxyfluoride(), charges=OXYFLUORIDE_CHARGES, ranges=ranges)
-    assert_quadrature(
-        domain, alloy, [((t, m), u * v) for t, u in gauss(0, 0.5, 4) for m, v in gauss(0, 0.5 - t, 4)]
-    )
+    assert_quadrature(domain, alloy, [((t, m), u * v) for t, u in gauss(0, 0.5, 4) for m, v in gauss(0, 0.5 - t, 4)])
 
 
 def test_segregation_in_a_slab():
@@ -169,9 +153,7 @@ def test_default_domain_is_candidates_and_their_alloys():
     nodes = {(s.symbols.count('Ag') * 6 // len(s), s.symbols.count('Au') * 6 // len(s)) for s in pool}
     alloys = np.array([ternary_alloy(np.array(node) / 6) for node in nodes])
     expected = 0.9 * second_moments(icet_vectors(ternary(), pool)) + 0.1 * second_moments(alloys)
-    np.testing.assert_allclose(
-        cd.TrainingSetDesigner(ternary(), [*pool, pool[5]]).domain.matrix, expected, atol=1e-12
-    )
+    np.testing.assert_allclose(cd.TrainingSetDesigner(ternary(), [*pool, pool[5]]).domain.matrix, expected, atol=1e-12)
 
 
 def test_monte_carlo_without_its_equilibration():
@@ -206,19 +188,14 @@ def test_monte_carlo_without_its_equilibration():
         (lambda: cd.UniformCompositionDomain(paper(), ranges={'Ag': (10, 50)}), '0 ≤ low ≤ high ≤ 1'),
         (lambda: cd.UniformCompositionDomain(paper(), ranges={'B': {'Ag': (0, 1)}}), "names 'B'"),
         (
-            lambda: cd.UniformCompositionDomain(
-                ternary(), ranges={'Ag': (0.6, 1), 'Pd': (0, 0.9), 'Au': (0.5, 1)}
-            ),
+            lambda: cd.UniformCompositionDomain(ternary(), ranges={'Ag': (0.6, 1), 'Pd': (0, 0.9), 'Au': (0.5, 1)}),
             'satisfies 0.6 ≤ Ag on A ≤ 1 together with 0.5 ≤ Au on A ≤ 1;',
         ),
         (
             lambda: cd.UniformCompositionDomain(ysz(), charges=YSZ_CHARGES, ranges={'X': (0.3, 1)}),
             'neutrality.*0.3 ≤ X',
         ),
-        (
-            lambda: cd.OrderedDomain(ysz(), 4, charges={'Zr': 4, 'Y': 3, 'O': 2}),
-            'satisfies charge neutrality',
-        ),
+        (lambda: cd.OrderedDomain(ysz(), 4, charges={'Zr': 4, 'Y': 3, 'O': 2}), 'satisfies charge neutrality'),
         (lambda: cd.UniformCompositionDomain(ysz(), charges={'Zr': 4, 'O': -2}), 'lacks Y'),
         (
             lambda: cd.MixtureDomain([cd.IsotropicDomain(paper()), cd.IsotropicDomain(ternary())]),

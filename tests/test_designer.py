@@ -65,18 +65,14 @@ def test_equivalent_structures_are_never_both_picked():
 def test_distinct_structures_with_one_cluster_vector_can_both_be_picked():
     cs = ClusterSpace(bulk('Ag', a=4.0), [3.0], ['Ag', 'Pd'])
     pool = list(cd.enumerate_candidates(cs, 4))
-    assert len(np.unique(icet_vectors(cs, pool).round(9), axis=0)) < len(
-        cd.TrainingSetDesigner(cs, pool).select(29)
-    )
+    assert len(np.unique(icet_vectors(cs, pool).round(9), axis=0)) < len(cd.TrainingSetDesigner(cs, pool).select(29))
 
 
 def test_weights_count_as_repeats():
     pool = cd.enumerate_candidates(paper(), 4)
     weights = np.arange(len(pool)) % 3 + 1
     designer = cd.TrainingSetDesigner(paper(), pool, prior=None, weights=weights)
-    assert designer.score(pool, weights) == pytest.approx(
-        designer.score(pool[np.repeat(range(len(pool)), weights)])
-    )
+    assert designer.score(pool, weights) == pytest.approx(designer.score(pool[np.repeat(range(len(pool)), weights)]))
     design = designer.select(12, random_seed=0)
     assert design.tau == pytest.approx(designer.score(design.structures, weights[design.indices]))
 
@@ -92,9 +88,7 @@ def test_budgets_and_targets(cs):
     designer, costs = cd.TrainingSetDesigner(cs, pool, sigma=0.01), np.array([cd.cubic_cost(s) for s in pool])
     smallest = np.argsort(costs, kind='stable')[:30]
     design = designer.select(budget=costs[smallest].sum(), random_seed=0)
-    assert design.cost <= costs[smallest].sum() and design.lower_bound <= design.tau <= designer.score(
-        pool[smallest]
-    )
+    assert design.cost <= costs[smallest].sum() and design.lower_bound <= design.tau <= designer.score(pool[smallest])
     both = (
         designer.select(20, budget=25 * len(pool[0]), cost=len, random_seed=0)
         if len(pool[19]) == len(pool[0])
@@ -131,9 +125,7 @@ def test_designs_are_frozen_and_print():
         design.tau = 0
     assert not design.indices.flags.writeable
     assert len(str(design).splitlines()) < 30 and design.ids[0] in design._repr_html_()
-    assert design.to_dataframe()['A:Ag'].tolist() == [
-        s.symbols.count('Ag') / len(s) for s in design.structures
-    ]
+    assert design.to_dataframe()['A:Ag'].tolist() == [s.symbols.count('Ag') / len(s) for s in design.structures]
 
 
 def test_text_stays_text_in_a_notebook():
@@ -187,12 +179,8 @@ def test_decay_prior():
 def test_coupled_prior_penalises_differences_of_ecis():
     parameters, rows = np.random.default_rng(0).normal(size=len(slab())), slab().as_list
     ecis = {row['orbit_index']: value / row['multiplicity'] for row, value in zip(rows, parameters)}
-    penalty = (
-        parameters @ cd.CoupledPrior([[0, 1], [2, 3, 4]], 0.5, base=None).get_matrix(slab()) @ parameters
-    )
-    assert penalty == pytest.approx(
-        sum((ecis[a] - ecis[b]) ** 2 for a, b in [(0, 1), (2, 3), (2, 4), (3, 4)]) / 0.25
-    )
+    penalty = parameters @ cd.CoupledPrior([[0, 1], [2, 3, 4]], 0.5, base=None).get_matrix(slab()) @ parameters
+    assert penalty == pytest.approx(sum((ecis[a] - ecis[b]) ** 2 for a, b in [(0, 1), (2, 3), (2, 4), (3, 4)]) / 0.25)
     with pytest.raises(ValueError, match='differ in order'):
         cd.CoupledPrior([[0, 3]]).get_matrix(slab())
     with pytest.raises(ValueError, match='has only orbits'):

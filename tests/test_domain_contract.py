@@ -37,15 +37,11 @@ DOMAINS = {
     'all': cd.AllStructuresDomain,
     'cell': lambda cs: cd.SupercellDomain(cs, cell(cs)),
     'cell fixed': lambda cs: cd.SupercellDomain(cs, cell(cs), concentrations=some_composition(cs)),
-    'cell uniform': lambda cs: cd.SupercellDomain(
-        cs, cell(cs), concentrations='uniform', ranges=some_range(cs)
-    ),
+    'cell uniform': lambda cs: cd.SupercellDomain(cs, cell(cs), concentrations='uniform', ranges=some_range(cs)),
     'ordered': lambda cs: cd.OrderedDomain(cs, 4),
     'isotropic': cd.IsotropicDomain,
     'empirical': lambda cs: cd.EmpiricalDomain(cs, small_pool(cs)[:20], np.arange(20)),
-    'mixture': lambda cs: cd.MixtureDomain(
-        [cd.OrderedDomain(cs, 2), cd.UniformCompositionDomain(cs)], [3, 1]
-    ),
+    'mixture': lambda cs: cd.MixtureDomain([cd.OrderedDomain(cs, 2), cd.UniformCompositionDomain(cs)], [3, 1]),
     'default': lambda cs: cd.TrainingSetDesigner(cs, small_pool(cs)).domain,
     'ground states': ground_states,
 }

@@ -21,9 +21,7 @@ VERSION_1 = Path(__file__).parent / 'data' / 'campaign_v1.db'
 
 @pytest.fixture(scope='module')
 def design():
-    return cd.TrainingSetDesigner(adsorbates(), cd.enumerate_candidates(adsorbates(), 4)).select(
-        8, random_seed=0
-    )
+    return cd.TrainingSetDesigner(adsorbates(), cd.enumerate_candidates(adsorbates(), 4)).select(8, random_seed=0)
 
 
 @pytest.mark.parametrize('name', ['batch.db', 'batch.json'])
@@ -107,9 +105,7 @@ def test_icets_files(cs, tmp_path):
 
 
 def test_numpy_values_in_icets_files(tmp_path):
-    cs = ClusterSpace(
-        bulk('Ag', a=4.0), np.array([6.0, 3.0]), list(np.array(['Ag', 'Pd'])), symprec=np.float64(1e-4)
-    )
+    cs = ClusterSpace(bulk('Ag', a=4.0), np.array([6.0, 3.0]), list(np.array(['Ag', 'Pd'])), symprec=np.float64(1e-4))
     cs.prune_orbit_list([np.int64(2)])
     cs.write(str(tmp_path / 'space.cs'))
     assert cd.read_cluster_space(tmp_path / 'space.cs').as_list == cs.as_list
@@ -186,9 +182,7 @@ def test_a_table_beside_its_structures(tmp_path):
     def values(table, **options):
         return [
             r.value
-            for r in cd.read_results(
-                tmp_path / 'structures.json', table=tmp_path / table, per='cell', **options
-            )
+            for r in cd.read_results(tmp_path / 'structures.json', table=tmp_path / table, per='cell', **options)
         ]
 
     np.testing.assert_array_equal(values('numbered.csv', match='index'), [np.nan, -1, np.nan, -3])

@@ -34,9 +34,7 @@ def test_a_fixed_prior_equals_trainstation(cs):
         cd.fit_cluster_expansion(cs, structures, values, learn_prior=False),
     ):
         np.testing.assert_allclose(fit.cluster_expansion.parameters, optimizer.parameters, atol=1e-9)
-        assert fit.predict(structures[:1])[0][0] == pytest.approx(
-            fit.cluster_expansion.predict(structures[0])
-        )
+        assert fit.predict(structures[:1])[0][0] == pytest.approx(fit.cluster_expansion.predict(structures[0]))
 
 
 def test_weights_and_leave_one_out_against_refitting():
@@ -63,9 +61,7 @@ def test_the_learned_prior_maximises_the_marginal_likelihood(coupled):
     wrap = (lambda base: cd.CoupledPrior([[2, 3]], 3.0, base)) if coupled else (lambda base: base)
 
     def deviance(exponents):
-        base = cd.DecayPrior(
-            np.exp(exponents[0]), order_decay=np.exp(exponents[1]), radial_decay=exponents[2]
-        )
+        base = cd.DecayPrior(np.exp(exponents[0]), order_decay=np.exp(exponents[1]), radial_decay=exponents[2])
         rows = contrasts.T @ vectors[:, 3:]
         covariance = rows @ np.linalg.inv(wrap(base).get_matrix(cs)[3:, 3:]) @ rows.T + np.eye(len(rows))
         misfit = values @ contrasts @ np.linalg.solve(covariance, contrasts.T @ values)
@@ -78,9 +74,7 @@ def test_the_learned_prior_maximises_the_marginal_likelihood(coupled):
     start = cd.DecayPrior().exponents
     learned = cd.fit_cluster_expansion(cs, structures, values, prior=wrap(cd.DecayPrior())).prior
     np.testing.assert_allclose(
-        (learned.base if coupled else learned).exponents,
-        minimize(deviance, start, method='Nelder-Mead').x,
-        atol=0.02,
+        (learned.base if coupled else learned).exponents, minimize(deviance, start, method='Nelder-Mead').x, atol=0.02
     )
 
 
@@ -92,22 +86,15 @@ def test_sigma_and_intervals_are_calibrated(cs):
         mean, deviation = fit.predict(pool[60:])
         inside.append(np.mean(np.abs(mean - values[60:]) < 1.645 * deviation))
         sigmas.append(fit.sigma)
-    assert np.mean(inside) == pytest.approx(0.9, abs=0.05) and np.mean(sigmas) == pytest.approx(
-        SIGMA, rel=0.15
-    )
+    assert np.mean(inside) == pytest.approx(0.9, abs=0.05) and np.mean(sigmas) == pytest.approx(SIGMA, rel=0.15)
 
 
 def test_huge_reference_energies_change_nothing():
     structures = cd.enumerate_candidates(ternary(), 4)
-    values, offsets = (
-        synthetic(ternary(), structures),
-        np.array([-1e3 * s.numbers.mean() for s in structures]),
-    )
+    values, offsets = (synthetic(ternary(), structures), np.array([-1e3 * s.numbers.mean() for s in structures]))
     plain, shifted = (cd.fit_cluster_expansion(ternary(), structures, v) for v in (values, values + offsets))
     assert shifted.sigma == pytest.approx(plain.sigma, rel=1e-3)
-    np.testing.assert_allclose(
-        shifted.predict(structures)[0] - offsets, plain.predict(structures)[0], atol=1e-4
-    )
+    np.testing.assert_allclose(shifted.predict(structures)[0] - offsets, plain.predict(structures)[0], atol=1e-4)
 
 
 def test_outliers():

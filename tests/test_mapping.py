@@ -38,13 +38,10 @@ def test_agrees_with_icets_mapping():
     rng = np.random.default_rng(0)
     relaxed = [relax(ideal, rng) for ideal in cd.sample_candidates(ternary(), 5, [6, 8], random_seed=0)]
     expected = [
-        map_structure_to_reference(s, ternary().primitive_structure, suppress_warnings=True)[0]
-        for s in relaxed
+        map_structure_to_reference(s, ternary().primitive_structure, suppress_warnings=True)[0] for s in relaxed
     ]
     np.testing.assert_allclose(
-        icet_vectors(ternary(), cd.map_to_lattice(ternary(), relaxed)),
-        icet_vectors(ternary(), expected),
-        atol=1e-12,
+        icet_vectors(ternary(), cd.map_to_lattice(ternary(), relaxed)), icet_vectors(ternary(), expected), atol=1e-12
     )
 
 
@@ -63,9 +60,7 @@ def test_a_large_rotated_cell():
     rng = np.random.default_rng(0)
     ideal = random_occupation(ternary(), bulk('Ag', a=4.0, cubic=True).repeat(4), rng)
     np.testing.assert_allclose(
-        cd.get_cluster_vectors(ternary(), relax(ideal, rng, True))[0],
-        ternary().get_cluster_vector(ideal),
-        atol=1e-12,
+        cd.get_cluster_vectors(ternary(), relax(ideal, rng, True))[0], ternary().get_cluster_vector(ideal), atol=1e-12
     )
 
 
@@ -131,7 +126,6 @@ def test_a_rounded_parent_gets_its_true_symmetry(parent, decimals):
         pbc=True,
     )
     sizes = [
-        len(ClusterSpace(cell, [6.0, 4.2], ['Ti', 'Zr']))
-        for cell in (parent, cd.symmetrize_parent(rounded), rounded)
+        len(ClusterSpace(cell, [6.0, 4.2], ['Ti', 'Zr'])) for cell in (parent, cd.symmetrize_parent(rounded), rounded)
     ]
     assert sizes[0] == sizes[1] < sizes[2]

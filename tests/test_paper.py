@@ -41,9 +41,7 @@ def test_fixed_sets(name):
 @pytest.mark.parametrize('name', TABLE)
 def test_optimum_from_19_of_20_seeds(name):
     search = designer(name)
-    assert (
-        sum(abs(search.select(10, random_seed=seed).tau - TABLE[name][3]) < 1e-6 for seed in range(20)) >= 19
-    )
+    assert sum(abs(search.select(10, random_seed=seed).tau - TABLE[name][3]) < 1e-6 for seed in range(20)) >= 19
 
 
 def test_closed_forms():

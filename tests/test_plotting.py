@@ -35,9 +35,7 @@ def test_every_plot_draws_on_the_given_axes(cs):
 
 def test_the_line_is_the_variance_of_random_alloys():
     pool = cd.enumerate_candidates(paper(), 4)
-    fractions, taus = (
-        cd.plot_tau_vs_composition(cd.TrainingSetDesigner(paper(), prior=None), pool).lines[0].get_data()
-    )
+    fractions, taus = cd.plot_tau_vs_composition(cd.TrainingSetDesigner(paper(), prior=None), pool).lines[0].get_data()
     alloys = (1 - 2 * fractions[:, None]) ** [row['order'] for row in paper().as_list]
     vectors = icet_vectors(paper(), pool)
     np.testing.assert_allclose(taus, np.sum(alloys @ np.linalg.inv(vectors.T @ vectors) * alloys, axis=1))

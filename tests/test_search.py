@@ -53,13 +53,10 @@ def test_fewer_rows_than_parameters(seed, count):
 def test_budgets(seed, share, count):
     rows, domain, prior, costs = small_problem(seed)
     budget = np.sort(costs)[:5].sum() + share * np.sort(costs)[5:].sum()
-    found = cd.select_rows(
-        rows, count, domain=domain, prior=prior, budget=budget, cost=costs, random_seed=seed
-    )
+    found = cd.select_rows(rows, count, domain=domain, prior=prior, budget=budget, cost=costs, random_seed=seed)
     assert costs[found.indices].sum() <= budget
     assert_optimal(
-        found,
-        best_subset(rows, domain, prior, lambda s: costs[s].sum() <= budget and count in (None, len(s))),
+        found, best_subset(rows, domain, prior, lambda s: costs[s].sum() <= budget and count in (None, len(s)))
     )
 
 
@@ -69,9 +66,7 @@ def test_base_and_required_rows(seed):
     base = np.random.default_rng(seed).normal(size=(2, 4))
     found = cd.select_rows(rows, 5, domain=domain, base_rows=base, required=[7, 2], random_seed=seed)
     assert set(found.indices[:2]) == {2, 7}
-    assert_optimal(
-        found, best_subset(rows, domain, base.T @ base, lambda s: len(s) == 5 and {2, 7} <= set(s))
-    )
+    assert_optimal(found, best_subset(rows, domain, base.T @ base, lambda s: len(s) == 5 and {2, 7} <= set(s)))
 
 
 @given(seeds)
@@ -90,9 +85,7 @@ def test_the_bound_holds_when_time_runs_out(seed):
 def test_targets(seed):
     rows, domain, prior, costs = small_problem(seed)
     target = 1.0001 * best_subset(rows, domain, prior, lambda s: len(s) == 6)
-    assert (
-        len(cd.select_rows(rows, domain=domain, prior=prior, target_tau=target, random_seed=0).indices) == 6
-    )
+    assert len(cd.select_rows(rows, domain=domain, prior=prior, target_tau=target, random_seed=0).indices) == 6
     cheapest = cd.select_rows(
         rows, domain=domain, prior=prior, target_tau=target, cost=costs, effort=0.3, random_seed=0
     )

@@ -150,18 +150,14 @@ def _explore(region: Region, size: int) -> list[Layer]:
                 'use a smaller cell or narrower ranges.'
             )
         left = n_sites[index] - used[:, None] - options
-        sources, picked = np.nonzero(
-            (left >= least[index + 1 : end].sum()) & (left <= most[index + 1 : end].sum())
-        )
+        sources, picked = np.nonzero((left >= least[index + 1 : end].sum()) & (left <= most[index + 1 : end].sum()))
         counts, left = options[picked], left[sources, picked]
         totals = sums[sources] + np.outer(counts, rows[:, index])
 
         # What the species still to come can add to each constraint, at least and at most.
         limits = []
         for extreme in (np.min, np.max):
-            later = sum(
-                extreme(rows[:, part], axis=1) * n_sites[part.start] for part in region.slices[group + 1 :]
-            )
+            later = sum(extreme(rows[:, part], axis=1) * n_sites[part.start] for part in region.slices[group + 1 :])
             own = np.outer(left, extreme(rows[:, index + 1 : end], axis=1)) if index + 1 < end else 0
             limits.append(totals + own + later)
         possible = np.all((limits[0] <= highs) & (limits[1] >= lows), axis=1)
@@ -182,10 +178,7 @@ def _count_bounds(rows: Array, lows: Array, highs: Array, n_sites: Array) -> tup
         if np.count_nonzero(row) == 1:
             index = np.flatnonzero(row)[0]
             ends = sorted([low / row[index], high / row[index]])
-            least[index], most[index] = (
-                max(least[index], np.ceil(ends[0])),
-                min(most[index], np.floor(ends[1])),
-            )
+            least[index], most[index] = (max(least[index], np.ceil(ends[0])), min(most[index], np.floor(ends[1])))
     return least.astype(np.int64), most.astype(np.int64)
 
 

@@ -61,15 +61,11 @@ def measure_placements(lattice: Lattice, vectors: Array, matrices: Array) -> lis
         if n_periodic == 2:
             # A slab may lie either way up, and its cell does not show how its layers have spread.
             normal = np.outer(own_axes[2], lattice_axes[2]) * np.exp(dilations[k])
-            across = [
-                (sign * np.exp(spread) * normal, spread) for spread in LAYER_STRAINS for sign in (1, -1)
-            ]
+            across = [(sign * np.exp(spread) * normal, spread) for spread in LAYER_STRAINS for sign in (1, -1)]
         else:
             across = [(own_axes[n_periodic:].T @ own_axes[n_periodic:], 0.0)]
         for extra, spread in across:
-            placements.append(
-                Placement(matrix, maps[k] + extra, np.hypot(strains[k], spread / 2), dilations[k])
-            )
+            placements.append(Placement(matrix, maps[k] + extra, np.hypot(strains[k], spread / 2), dilations[k]))
     return sorted(placements, key=lambda placement: placement.strain)
 
 
@@ -94,9 +90,7 @@ def rotated_placements(lattice: Lattice, vectors: Array, size: int, strain: floa
     points = np.zeros((len(grid), 3), dtype=np.int64)
     points[:, lattice.periodic] = grid
     norms = np.linalg.norm(points @ lattice.cell, axis=1)
-    shells = [
-        points[(norms > length * np.exp(-strain)) & (norms < length * np.exp(strain))] for length in lengths
-    ]
+    shells = [points[(norms > length * np.exp(-strain)) & (norms < length * np.exp(strain))] for length in lengths]
 
     codes = shells[0] @ lattice.symmetry.rotations @ (4096 ** np.arange(3))
     matrices = shells[0][codes[0] == codes.max(axis=0)][:, None] if codes.size else shells[0][:, None]
@@ -123,6 +117,4 @@ def plausible_sizes(lattice: Lattice, vectors: Array, least: int, most: int) -> 
 
 def _scale(own: Array, vectors: Array, size: int) -> float:
     """The factor that gives ``vectors`` the volume, or area, of ``size`` primitive cells."""
-    return float(
-        (size**2 * np.linalg.det(own @ own.T) / np.linalg.det(vectors @ vectors.T)) ** (0.5 / len(own))
-    )
+    return float((size**2 * np.linalg.det(own @ own.T) / np.linalg.det(vectors @ vectors.T)) ** (0.5 / len(own)))

@@ -1,6 +1,7 @@
 """Supercells as users give them: as Atoms, or as sizes for which a compact cell is proposed."""
 
 from collections.abc import Iterable
+from typing import TypeAlias
 
 import numpy as np
 from ase import Atoms
@@ -12,7 +13,7 @@ from ce_design.adapters.supercells import cell_index, distinct_forms, hermite_fo
 from ce_design.runtime import Array, compiled
 from ce_design.search.checks import check_count
 
-Supercells = Atoms | int | Iterable[Atoms | int]
+Supercells: TypeAlias = Atoms | int | Iterable[Atoms | int]
 
 MAX_SITES = 5000
 MAX_PROPOSED_SIZE = 1000
@@ -30,15 +31,11 @@ def read_supercell(lattice: Lattice, supercell: Atoms, name: str = 'supercell') 
         return hermite_form(matrix.round().astype(np.int64))
     pool, _, causes = map_structures(lattice, [supercell])
     if causes:
-        raise ValueError(
-            f'{name} is no supercell of the lattice: {causes[0]}. Repeat the parent cell to make one.'
-        )
+        raise ValueError(f'{name} is no supercell of the lattice: {causes[0]}. Repeat the parent cell to make one.')
     return pool.forms[pool.form_ids[0]]
 
 
-def resolve_supercells(
-    snapshot: Snapshot, supercells: Supercells, n_shapes: int, *, alias_free: bool
-) -> Array:
+def resolve_supercells(snapshot: Snapshot, supercells: Supercells, n_shapes: int, *, alias_free: bool) -> Array:
     """The distinct forms of the given cells, with up to ``n_shapes`` proposed for each given size."""
     forms = []
     single = isinstance(supercells, Atoms) or not isinstance(supercells, Iterable)
@@ -70,19 +67,11 @@ def compact_forms(lattice: Lattice, size: int) -> Array:
         )
     forms = distinct_forms(lattice, size)[0]
     if not len(forms):
-        raise ValueError(
-            f'A supercell size is {size}, but the parent has vacuum on all sides; give the size 1.'
-        )
+        raise ValueError(f'A supercell size is {size}, but the parent has vacuum on all sides; give the size 1.')
     radius = 1.5 * (size * abs(np.linalg.det(lattice.cell))) ** (1 / 3)
     if not lattice.periodic.all():
-        radius = (
-            1.5
-            * size ** (1 / max(lattice.periodic.sum(), 1))
-            * np.linalg.norm(lattice.cell[lattice.periodic])
-        )
-    reach = (
-        np.ceil(radius * np.linalg.norm(np.linalg.inv(lattice.cell), axis=0)).astype(int) * lattice.periodic
-    )
+        radius = 1.5 * size ** (1 / max(lattice.periodic.sum(), 1)) * np.linalg.norm(lattice.cell[lattice.periodic])
+    reach = np.ceil(radius * np.linalg.norm(np.linalg.inv(lattice.cell), axis=0)).astype(int) * lattice.periodic
     offsets = np.indices(2 * reach + 1).reshape(3, -1).T - reach
     lengths = np.linalg.norm(offsets @ lattice.cell, axis=1)
     order = np.argsort(lengths, kind='stable')[1:]
@@ -92,7 +81,8 @@ def compact_forms(lattice: Lattice, size: int) -> Array:
 
 def _count_aliases(snapshot: Snapshot, form: Array) -> int:
     """How many pairs wrap onto one site, or onto a pair of another orbit."""
-    n_basis, orbits_of = len(snapshot.lattice), {}
+    n_basis = len(snapshot.lattice)
+    orbits_of: dict[tuple[int, int], set[int]] = {}
     for terms in snapshot.terms:
         if terms.clusters.shape[1] == 2:
             for start, end in (terms.clusters.transpose(1, 0, 2), terms.clusters.transpose(1, 0, 2)[::-1]):

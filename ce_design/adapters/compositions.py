@@ -97,16 +97,12 @@ class Region:
 
     def regroup(self, fractions: Array, other: 'Region') -> Array:
         """Rows of this region's fractions, as fractions of the groups of another."""
-        parts = [
-            [fractions[:, self.slices[self.group_of_site[site]]] for site in g.sites] for g in other.groups
-        ]
+        parts = [[fractions[:, self.slices[self.group_of_site[site]]] for site in g.sites] for g in other.groups]
         return np.hstack([np.mean(part, axis=0) for part in parts])
 
     def to_dataframe(self, fractions: Array) -> pd.DataFrame:
         """Rows of fractions, in columns such as ``A:Ag``."""
-        return pd.DataFrame(
-            fractions, columns=[f'{g.name}:{symbol}' for g in self.groups for symbol in g.symbols]
-        )
+        return pd.DataFrame(fractions, columns=[f'{g.name}:{symbol}' for g in self.groups for symbol in g.symbols])
 
 
 def describe_region(
@@ -122,10 +118,7 @@ def describe_region(
     """Turn a user's constraints into a region. Naming a site class splits its sublattice into classes."""
     linear = [(_pair(entry, 'equalities'), '=') for entry in equalities]
     linear += [(_pair(entry, 'inequalities'), '≤') for entry in inequalities]
-    named = [
-        nest(lattice, values, name)
-        for name, values in (('concentrations', concentrations), ('ranges', ranges))
-    ]
+    named = [nest(lattice, values, name) for name, values in (('concentrations', concentrations), ('ranges', ranges))]
     nested_linear = [nest(lattice, coefficients, 'linear constraints') for (coefficients, _), _ in linear]
     keys = {key for nested in (*named, *nested_linear) for key in nested}
     groups: list[SiteGroup] = []
@@ -145,9 +138,7 @@ def describe_region(
             label = f'{low:g} ≤ {symbol} on {key} ≤ {high:g}'
             constraints.append(_constraint(region, label, {key: {symbol: 1}}, low, high))
     for nested, ((_, bound), sign) in zip(nested_linear, linear):
-        terms = [
-            f'{_number(v, "A coefficient"):+g} {s} on {key}' for key in nested for s, v in nested[key].items()
-        ]
+        terms = [f'{_number(v, "A coefficient"):+g} {s} on {key}' for key in nested for s, v in nested[key].items()]
         label = f'{" ".join(terms)} {sign} {bound:g}'
         constraints.append(_constraint(region, label, nested, bound if sign == '=' else -np.inf, bound))
     return replace(region, constraints=tuple(constraints))
@@ -158,18 +149,14 @@ def nest(lattice: Lattice, values: BySpecies | None, name: str) -> dict[str, dic
     if values is None:
         return {}
     if not isinstance(values, Mapping):
-        raise TypeError(
-            f"{name} is {values!r}; give a dict by species, or by sublattice such as {{'A': {{...}}}}."
-        )
+        raise TypeError(f"{name} is {values!r}; give a dict by species, or by sublattice such as {{'A': {{...}}}}.")
     known = _named_groups(lattice)
     layout = '; '.join(f'{g.name}: {", ".join(sorted(g.symbols))}' for g in lattice.active_sublattices)
     nested: dict[str, dict[str, Any]] = {}
     for key, value in values.items():
         if isinstance(value, Mapping):
             if key not in known:
-                raise ValueError(
-                    f'{name} names {key!r}, but the sublattices and site classes are {", ".join(known)}.'
-                )
+                raise ValueError(f'{name} names {key!r}, but the sublattices and site classes are {", ".join(known)}.')
             homes, entries = [known[key]], value
         else:
             homes, entries = [g for g in lattice.active_sublattices if key in g.symbols], {key: value}
@@ -181,9 +168,7 @@ def nest(lattice: Lattice, values: BySpecies | None, name: str) -> dict[str, dic
         for symbol in entries:
             if not homes or symbol not in homes[0].symbols:
                 where = f'sublattice {key}' if homes else 'any active sublattice'
-                raise ValueError(
-                    f'{name} names {symbol!r}, which is not on {where}; use these species: {layout}.'
-                )
+                raise ValueError(f'{name} names {symbol!r}, which is not on {where}; use these species: {layout}.')
         nested.setdefault(homes[0].name, {}).update(entries)
     return nested
 
@@ -200,9 +185,7 @@ def get_site_classes(cluster_space: ClusterSpace) -> pd.DataFrame:
         for letter, classes in lattice.site_classes.items()
         for group in classes
     ]
-    return pd.DataFrame(records, columns=['name', 'sublattice', 'species', 'sites', 'positions']).set_index(
-        'name'
-    )
+    return pd.DataFrame(records, columns=['name', 'sublattice', 'species', 'sites', 'positions']).set_index('name')
 
 
 def _named_groups(lattice: Lattice) -> dict[str, SiteGroup]:
@@ -221,25 +204,17 @@ def _constraint(region: Region, label: str, coefficients: BySpecies, low: float,
                 if group < 0:
                     constant += coefficient / len(sites)
                 else:
-                    row[region.slices[group].start + known[key].symbols.index(symbol)] += coefficient / len(
-                        sites
-                    )
-    return Constraint(
-        label, row, low - constant, high - constant, TYPED_TOLERANCE * (np.abs(row).max() or 1.0)
-    )
+                    row[region.slices[group].start + known[key].symbols.index(symbol)] += coefficient / len(sites)
+    return Constraint(label, row, low - constant, high - constant, TYPED_TOLERANCE * (np.abs(row).max() or 1.0))
 
 
 def _neutrality(region: Region, charges: Mapping[str, float]) -> Constraint:
     species = region.lattice.species
     if not isinstance(charges, Mapping):
         raise TypeError(f"charges is {charges!r}; give a dict by species, such as {{'Zr': 4, 'O': -2}}.")
-    values = {'X': 0.0} | {
-        symbol: _number(charge, f'The charge of {symbol}') for symbol, charge in charges.items()
-    }
+    values = {'X': 0.0} | {symbol: _number(charge, f'The charge of {symbol}') for symbol, charge in charges.items()}
     if missing := [symbol for symbol in species if symbol not in values]:
-        raise ValueError(
-            f'charges lacks {", ".join(missing)}; give a charge for every species, on inactive sites too.'
-        )
+        raise ValueError(f'charges lacks {", ".join(missing)}; give a charge for every species, on inactive sites too.')
     coefficients = {
         group.name: {symbol: values[symbol] * len(group.sites) for symbol in group.symbols}
         for group in region.lattice.sublattices

@@ -71,14 +71,10 @@ def build_counter(blocks: Sequence[Block], n_basis: int, n_columns: int, *, loca
                 runs += [(site, clusters[sites == site], padded, n_rows) for site in np.unique(sites)]
             else:
                 runs.append((0, clusters, padded, n_rows))
-        rows.append(
-            np.column_stack(np.broadcast_arrays(n_values + width * np.arange(size), block.column, width))
-        )
+        rows.append(np.column_stack(np.broadcast_arrays(n_values + width * np.arange(size), block.column, width)))
         n_rows, n_values = n_rows + size, n_values + size * width
     runs.sort(key=lambda run: run[0])
-    reached = np.concatenate([np.zeros((0, most, 4), dtype=np.int64), *(run[1] for run in runs)]).reshape(
-        -1, 4
-    )
+    reached = np.concatenate([np.zeros((0, most, 4), dtype=np.int64), *(run[1] for run in runs)]).reshape(-1, 4)
     _, first, members = np.unique(reached @ (1024 ** np.arange(4)), return_index=True, return_inverse=True)
     return Counter(
         points=reached[first],
@@ -206,7 +202,7 @@ def tally_change(
         around[k] = WRAPPED + old if neighbour == site else occupation[np.uint32(neighbour)]
     for run in range(counter.site_runs[basis_site], counter.site_runs[basis_site + 1]):
         first_row = counter.first_rows[run]
-        start, column, width = counter.rows[first_row, 0], counter.rows[first_row, 1], counter.rows[first_row, 2]
+        start, column, width = (counter.rows[first_row, 0], counter.rows[first_row, 1], counter.rows[first_row, 2])
         own, second, third, fourth = strides[run, 0], strides[run, 1], strides[run, 2], strides[run, 3]
         total = 0.0
         for cluster in range(counter.run_starts[run], counter.run_starts[run + 1]):

@@ -31,9 +31,7 @@ def first_equivalents(pool: StructurePool, projections: Array) -> Array:
     suspects = np.union1d(order[tied], order[tied + 1])
     firsts = np.arange(len(pool))
     if len(suspects):
-        _, first, inverse = np.unique(
-            structure_keys(pool.take(suspects)), return_index=True, return_inverse=True
-        )
+        _, first, inverse = np.unique(structure_keys(pool.take(suspects)), return_index=True, return_inverse=True)
         firsts[suspects] = suspects[first[inverse]]
     return firsts
 
@@ -77,9 +75,7 @@ def _keys(forms: Array, form_ids: Array, starts: Array, occupations: Array, symm
     n_basis = symmetry.targets.shape[1]
     keys = np.empty(len(form_ids), dtype=np.uint64)
     for index in range(len(keys)):
-        form, occupation = _reduce(
-            forms[form_ids[index]], occupations[starts[index] : starts[index + 1]], n_basis
-        )
+        form, occupation = _reduce(forms[form_ids[index]], occupations[starts[index] : starts[index + 1]], n_basis)
         least_form, least, rotated = form, occupation.copy(), occupation.copy()
         for g in range(len(symmetry.rotations)):
             image = rotate_form(form, symmetry.rotations[g])

@@ -21,7 +21,8 @@ class _Numbers:
     """Stands in for numpy's types and arrays while unpickling, and only ever decodes numbers and text."""
 
     def __init__(self, *arguments: Any) -> None:
-        self.arguments, self.state = arguments, ()
+        self.arguments = arguments
+        self.state: tuple = ()
 
     def __setstate__(self, state: tuple) -> None:
         self.state = state
@@ -87,7 +88,7 @@ def _read_recipe(file: IO[bytes]) -> dict[str, Any]:
     parent = ase.io.read(io.TextIOWrapper(_member(file, 'atoms')), format='json')
     symprec = items.get('symprec', 1e-5)
     # Early versions of icet could only prune, and did not name the step.
-    steps = [
+    steps: list[Any] = [
         step if step and isinstance(step[0], str) else ['prune', step] for step in items['pruning_history']
     ]
     return {
@@ -127,20 +128,14 @@ def from_recipe(recipe: dict[str, Any]) -> ClusterSpace:
     return cluster_space
 
 
-def build_cluster_space(
-    parent: Atoms, cutoffs: list[float], chemical_symbols: list, **options: float
-) -> ClusterSpace:
+def build_cluster_space(parent: Atoms, cutoffs: list[float], chemical_symbols: list, **options: float) -> ClusterSpace:
     """A ClusterSpace, unless its cutoffs would keep icet busy for hours."""
     if not 0 < len(cutoffs) < MAX_ORDER or not all(0 < cutoff <= MAX_CUTOFF for cutoff in cutoffs):
-        raise ValueError(
-            f'The cutoffs are {cutoffs}; give 1 to {MAX_ORDER - 1} lengths, up to {MAX_CUTOFF:g} Å.'
-        )
+        raise ValueError(f'The cutoffs are {cutoffs}; give 1 to {MAX_ORDER - 1} lengths, up to {MAX_CUTOFF:g} Å.')
     density = len(parent) / parent.get_volume()
     for order, cutoff in enumerate(cutoffs, 2):
         # About a third of a sphere's sites lie within the cutoff of one more site.
-        n_clusters = np.prod(
-            [max(4.19 * density * cutoff**3 / 1.6**k / (k + 2), 1) for k in range(order - 1)]
-        )
+        n_clusters = np.prod([max(4.19 * density * cutoff**3 / 1.6**k / (k + 2), 1) for k in range(order - 1)])
         if n_clusters > (2e3 if order == 2 else 2e5):
             raise ValueError(
                 f'The cutoff of {cutoff:g} Å for order {order} gives about {n_clusters:.0e} clusters per site; '

@@ -33,9 +33,7 @@ def read_ideal(lattice: Lattice, structures: Sequence[Atoms]) -> tuple[Structure
     )
     ideal = deviations < ON_LATTICE
     forms = forms[ideal]
-    _, first, form_ids = np.unique(
-        forms.reshape(-1, 9).view('V72').ravel(), return_index=True, return_inverse=True
-    )
+    _, first, form_ids = np.unique(forms.reshape(-1, 9).view('V72').ravel(), return_index=True, return_inverse=True)
     return StructurePool(lattice, forms[first], form_ids, occupations[np.repeat(ideal, sizes)]), deviations
 
 

@@ -125,12 +125,9 @@ class Lattice:
         classes = {}
         for group in self.active_sublattices:
             ordered = sorted(group.sites, key=lambda b: (-np.abs(offsets[b]).sum(), -offsets[b].sum(), b))
-            members = [
-                tuple(np.flatnonzero(leaders == lead).tolist()) for lead in dict.fromkeys(leaders[ordered])
-            ]
+            members = [tuple(np.flatnonzero(leaders == lead).tolist()) for lead in dict.fromkeys(leaders[ordered])]
             classes[group.name] = [
-                SiteGroup(f'{group.name}{number}', sites, group.symbols)
-                for number, sites in enumerate(members, 1)
+                SiteGroup(f'{group.name}{number}', sites, group.symbols) for number, sites in enumerate(members, 1)
             ]
         return classes
 

@@ -67,13 +67,9 @@ class Mapper:
             )
         real = structure.numbers > 0
         if not 0 < real.sum() <= MAX_ATOMS:
-            raise ValueError(
-                f'it is off the ideal lattice with {real.sum()} atoms, and mapping takes 1 to {MAX_ATOMS}'
-            )
+            raise ValueError(f'it is off the ideal lattice with {real.sum()} atoms, and mapping takes 1 to {MAX_ATOMS}')
         if not lattice.periodic.any():
-            raise ValueError(
-                'it is off the ideal lattice, and a particle cannot be mapped; give ideal positions'
-            )
+            raise ValueError('it is off the ideal lattice, and a particle cannot be mapped; give ideal positions')
         vectors, positions = periodic_frame(lattice, structure[real])
         numbers = structure.numbers[real].astype(np.int64)
         sizes = plausible_sizes(lattice, vectors, *self._size_range(numbers))
@@ -91,9 +87,7 @@ class Mapper:
                 break
             for size in sizes:
                 reach = min(strain, _rival_limit(readings))
-                self._read_all(
-                    rotated_placements(lattice, vectors, size, reach), positions, numbers, readings, False
-                )
+                self._read_all(rotated_placements(lattice, vectors, size, reach), positions, numbers, readings, False)
             if _rival_limit(readings) <= strain:
                 break
         return self._decide(readings, hint)
@@ -102,11 +96,8 @@ class Mapper:
         """The fewest and the most primitive cells that these atoms can fill."""
         allowed = self._lattice.occupation_of >= 0
         least, most = 1, MAX_ATOMS * 100
-        for species in [
-            *allowed,
-            allowed.any(axis=0),
-            *np.eye(len(chemical_symbols), dtype=bool)[np.unique(numbers)],
-        ]:
+        singles = np.eye(len(chemical_symbols), dtype=bool)[np.unique(numbers)]
+        for species in np.vstack([allowed, allowed.any(axis=0), singles]):
             n_atoms = int(species[numbers].sum())
             hosts = int(np.any(allowed[:, 1:] & species[1:], axis=1).sum())
             bound = int(np.sum(~np.any(allowed & ~species, axis=1) & ~self._vacant_allowed))
@@ -121,12 +112,7 @@ class Mapper:
         return np.array(cell), np.ascontiguousarray(np.linalg.inv(cell)), np.array(axes, dtype=np.int64)
 
     def _read_all(
-        self,
-        placements: list[Placement],
-        positions: Array,
-        numbers: Array,
-        readings: list[Reading],
-        aligned: bool,
+        self, placements: list[Placement], positions: Array, numbers: Array, readings: list[Reading], aligned: bool
     ) -> list[Reading]:
         lattice = self._lattice
         sites = lattice.basis @ lattice.cell
@@ -185,14 +171,7 @@ def _rival_limit(readings: list[Reading]) -> float:
 
 @compiled
 def _assign(
-    positions: Array,
-    numbers: Array,
-    form: Array,
-    sites: Array,
-    cell: Array,
-    inverse: Array,
-    axes: Array,
-    table: Array,
+    positions: Array, numbers: Array, form: Array, sites: Array, cell: Array, inverse: Array, axes: Array, table: Array
 ) -> tuple[Array, float, float, float]:
     """Put each atom on its nearest site, after removing the mean displacement.
 
@@ -218,9 +197,7 @@ def _assign(
                 for a in range(3):
                     rest[a] = positions[atom, a] - drift[a] - sites[b, a]
                 for a in range(3):
-                    whole[a] = np.rint(
-                        rest[0] * inverse[0, a] + rest[1] * inverse[1, a] + rest[2] * inverse[2, a]
-                    )
+                    whole[a] = np.rint(rest[0] * inverse[0, a] + rest[1] * inverse[1, a] + rest[2] * inverse[2, a])
                 distance = 0.0
                 for a in range(3):
                     rest[a] -= whole[0] * cell[0, a] + whole[1] * cell[1, a] + whole[2] * cell[2, a]

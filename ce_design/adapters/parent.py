@@ -29,16 +29,15 @@ def symmetrize_parent(
     parent.pbc, parent.constraints = True, []
     labelled = Atoms(parent.numbers, parent.positions, cell=parent.cell, pbc=True)
     if chemical_symbols is not None:
-        per_site = (
-            [chemical_symbols] * len(parent) if isinstance(chemical_symbols[0], str) else chemical_symbols
-        )
-        if len(per_site) != len(parent):
+        if isinstance(chemical_symbols[0], str):
+            labelled.numbers[:] = 1
+        elif len(chemical_symbols) == len(parent):
+            kinds = [' '.join(sorted(symbols)) for symbols in chemical_symbols]
+            labelled.numbers = 1 + np.unique(kinds, return_inverse=True)[1]
+        else:
             raise ValueError(
-                f'There are {len(per_site)} lists of species for {len(parent)} sites; give one per site.'
+                f'There are {len(chemical_symbols)} lists of species for {len(parent)} sites; give one each.'
             )
-        labelled.numbers = (
-            1 + np.unique([' '.join(sorted(symbols)) for symbols in per_site], return_inverse=True)[1]
-        )
     refine_symmetry(labelled, symprec=SYMMETRY_TOLERANCE)
     parent.set_cell(labelled.cell)
     parent.positions = labelled.positions

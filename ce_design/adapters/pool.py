@@ -97,7 +97,7 @@ class StructurePool(Sequence):
     @property
     def n_atoms(self) -> Array:
         """Each structure's number of real atoms."""
-        return self.count((self.lattice.numbers > 0)[..., None].astype(float))[:, 0].astype(np.int64)
+        return self._total((self.lattice.numbers > 0)[..., None].astype(float))[:, 0].astype(np.int64)
 
     def occupation(self, index: int | np.integer) -> Array:
         """One structure's occupations."""
@@ -110,7 +110,7 @@ class StructurePool(Sequence):
         sites = np.repeat(shifts, sizes) + np.arange(sizes.sum())
         return replace(self, form_ids=self.form_ids[indices], occupations=self.occupations[sites], recipe={})
 
-    def count(self, values: Array) -> Array:
+    def _total(self, values: Array) -> Array:
         """Sum ``values[basis site, occupation]``, a vector, over the sites of each structure."""
         return _sum_over_sites(self.occupations, self.starts, values)
 
@@ -121,7 +121,7 @@ class StructurePool(Sequence):
         for column, (group, occupation) in enumerate(columns):
             values[group.sites, occupation, column] = 1
         sizes = [len(group.sites) for group, _ in columns]
-        return self.count(values) / np.outer(self.n_sites // len(self.lattice), sizes)
+        return self._total(values) / np.outer(self.n_sites // len(self.lattice), sizes)
 
 
 @compiled

@@ -106,9 +106,7 @@ class Snapshot:
         table = np.zeros((*shape, terms.columns.max() - first + 1))
         np.add.at(table, (*terms.functions.T, terms.columns - first), terms.weights)
         for axis, (site, size) in enumerate(zip(sites, shape)):
-            table = np.moveaxis(
-                np.tensordot(self.point_functions[site, :size, :size], table, (0, axis)), 0, axis
-            )
+            table = np.moveaxis(np.tensordot(self.point_functions[site, :size, :size], table, (0, axis)), 0, axis)
         return Block(terms.clusters, table, int(first))
 
 
@@ -134,9 +132,7 @@ def _read(cluster_space: ClusterSpace) -> Snapshot:
 
     terms, parameters, n_entries = [], [(0, 0.0, 1, -1, 'the empty cluster')], 0
     for index, orbit in enumerate(cluster_space.orbit_list.orbits):
-        clusters = np.array(
-            [[(s.index, *s.unitcell_offset) for s in c.lattice_sites] for c in orbit.clusters]
-        )
+        clusters = np.array([[(s.index, *s.unitcell_offset) for s in c.lattice_sites] for c in orbit.clusters])
         clusters = clusters.astype(np.int64)
         clusters[..., 1:] = clusters[..., 1:] @ to_own_axes + homes[clusters[..., 0]]
         elements = orbit.cluster_vector_elements
@@ -160,9 +156,7 @@ def _read(cluster_space: ClusterSpace) -> Snapshot:
                     'functions are not defined on all of them; merge only orbits on like sublattices.'
                 )
             n_entries += prod(shape) * len(elements)
-            terms.append(
-                Terms(clusters[positions], np.array(functions), np.array(columns), np.array(weights))
-            )
+            terms.append(Terms(clusters[positions], np.array(functions), np.array(columns), np.array(weights)))
         if n_entries > MAX_TABLE_ENTRIES:
             raise ValueError(
                 f'The cluster space needs tables of over {MAX_TABLE_ENTRIES:,} numbers; '

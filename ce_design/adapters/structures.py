@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 from ase import Atoms
@@ -15,7 +16,7 @@ from ce_design.adapters.snapshot import Snapshot, take_snapshot
 from ce_design.runtime import Array, progress_bar
 from ce_design.search.checks import list_some
 
-Structures = Iterable[Atoms] | StructureContainer | Atoms
+Structures: TypeAlias = Iterable[Atoms] | StructureContainer | Atoms
 
 
 class MappingError(ValueError):
@@ -29,9 +30,8 @@ class MappingError(ValueError):
             if others
             else ''
         )
-        super().__init__(
-            f'{labels[first] if labels else f"Structure {first} of {name}"}: {causes[first]}.{more} Correct or remove what does not fit.'
-        )
+        subject = labels[first] if labels else f'Structure {first} of {name}'
+        super().__init__(f'{subject}: {causes[first]}.{more} Correct or remove what does not fit.')
 
     def __reduce__(self) -> tuple:
         return type(self), (self.causes,)
@@ -62,14 +62,9 @@ class Intake:
         return snapshot.vectors(self.pool, n_jobs) if self.stored_vectors is None else self.stored_vectors
 
 
-def take_in(
-    snapshot: Snapshot, structures: Structures, name: str = 'structures', labels: Sequence[str] = ()
-) -> Intake:
+def take_in(snapshot: Snapshot, structures: Structures, name: str = 'structures', labels: Sequence[str] = ()) -> Intake:
     """Put structures on the lattice, or raise an error that names those that do not fit."""
-    if (
-        isinstance(structures, StructurePool)
-        and structures.lattice.fingerprint == snapshot.lattice.fingerprint
-    ):
+    if isinstance(structures, StructurePool) and structures.lattice.fingerprint == snapshot.lattice.fingerprint:
         return Intake(structures)
     stored_vectors = None
     if isinstance(structures, StructureContainer):
@@ -126,9 +121,7 @@ def map_structures(
     return StructurePool.join(pools).take(np.argsort(positions).astype(int)), deviations < EXACT, causes
 
 
-def get_cluster_vectors(
-    cluster_space: ClusterSpace, structures: Structures, *, n_jobs: int | None = None
-) -> Array:
+def get_cluster_vectors(cluster_space: ClusterSpace, structures: Structures, *, n_jobs: int | None = None) -> Array:
     """Return icet's cluster vectors, of shape (number of structures, number of parameters).
 
     Structures in the same cell share their set-up. Relaxed ones are mapped onto the lattice first.

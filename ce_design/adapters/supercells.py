@@ -5,6 +5,8 @@ Primitive cell (x, y, z), with 0 ≤ x < a, 0 ≤ y < c and 0 ≤ z < f, has the
 sites follow each other.
 """
 
+from math import prod
+
 import numpy as np
 from ase.geometry import minkowski_reduce
 
@@ -22,10 +24,7 @@ def hermite_form(vectors: Array) -> Array:
                 while rows[other, axis] != 0:
                     quotient = rows[axis, axis] // rows[other, axis]
                     for k in range(3):
-                        rows[axis, k], rows[other, k] = (
-                            rows[other, k],
-                            rows[axis, k] - quotient * rows[other, k],
-                        )
+                        rows[axis, k], rows[other, k] = (rows[other, k], rows[axis, k] - quotient * rows[other, k])
         if rows[axis, axis] < 0:
             for k in range(3):
                 rows[axis, k] = -rows[axis, k]
@@ -140,7 +139,7 @@ def all_forms(lattice: Lattice, size: int) -> Array:
     for a, c, f in ((a, c, size // (a * c)) for a in divisors for c in divisors if size % (a * c) == 0):
         if np.all(periodic | (np.array([a, c, f]) == 1)):
             ranges = a if periodic[1] else 1, a if periodic[2] else 1, c if periodic[2] else 1
-            block = np.tile(np.diag([a, c, f]), (np.prod(ranges), 1, 1))
+            block = np.tile(np.diag([a, c, f]), (prod(ranges), 1, 1))
             block[:, 1, 0], block[:, 2, 0], block[:, 2, 1] = np.indices(ranges).reshape(3, -1)
             blocks.append(block)
     return np.concatenate(blocks)
@@ -169,7 +168,7 @@ def build_supercell(lattice: Lattice, form: Array) -> tuple[Array, Array]:
     cell = np.array(minkowski_reduce(form @ lattice.cell, pbc=lattice.periodic)[0])
     if np.linalg.det(cell) < 0:
         cell[np.argmax(lattice.periodic)] *= -1
-    offsets = np.indices(np.diag(form)).reshape(3, -1).T
+    offsets = np.indices(np.diag(form).tolist()).reshape(3, -1).T
     positions = (offsets[:, None] + lattice.basis).reshape(-1, 3) @ lattice.cell
     turns = np.floor(positions @ np.linalg.inv(cell) + 1e-9) * lattice.periodic
     return cell, positions - turns @ cell

@@ -19,9 +19,7 @@ def is_data_container(value: object) -> bool:
     return hasattr(value, 'ensemble_parameters') and hasattr(value, 'observables')
 
 
-def read_trajectories(
-    snapshot: Snapshot, containers: DataContainers, start: int | None
-) -> list[StructurePool]:
+def read_trajectories(snapshot: Snapshot, containers: DataContainers, start: int | None) -> list[StructurePool]:
     """Each container's structures from trial step ``start`` on or, without one, after its equilibration."""
     many = isinstance(containers, Iterable) and not isinstance(containers, str)
     pools = []
@@ -32,16 +30,10 @@ def read_trajectories(
                 'Their files hold pickles, so open only those that you trust, with DataContainer.read.'
             )
         if 'occupations' not in container.observables:
-            raise ValueError(
-                f'Data container {index} holds no trajectory; run with a trajectory_write_interval.'
-            )
-        frames = container.get(
-            'trajectory', start=0 if start is None else check_count(start, 'start', least=0)
-        )
+            raise ValueError(f'Data container {index} holds no trajectory; run with a trajectory_write_interval.')
+        frames = container.get('trajectory', start=0 if start is None else check_count(start, 'start', least=0))
         if not frames:
-            raise ValueError(
-                f'Data container {index} holds no structure from trial step {start} on; lower start.'
-            )
+            raise ValueError(f'Data container {index} holds no structure from trial step {start} on; lower start.')
         pool = take_in(snapshot, frames, f'data container {index}').pool
         pools.append(pool[_equilibration(snapshot.vectors(pool)) :] if start is None else pool)
     if not pools:
@@ -52,7 +44,5 @@ def read_trajectories(
 def _equilibration(vectors: Array) -> int:
     """The marginal standard error rule: the cut in the first half after which the mean is best known."""
     backwards, counts = (vectors - vectors[-1])[::-1], np.arange(1, len(vectors) + 1)
-    squares = (
-        np.cumsum(np.sum(backwards**2, axis=1)) - np.sum(np.cumsum(backwards, axis=0) ** 2, axis=1) / counts
-    )
+    squares = np.cumsum(np.sum(backwards**2, axis=1)) - np.sum(np.cumsum(backwards, axis=0) ** 2, axis=1) / counts
     return int(np.argmin((squares / counts**2)[::-1][: len(vectors) // 2 + 1]))

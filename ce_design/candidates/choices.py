@@ -1,38 +1,53 @@
 """The candidates that a designer may pick from, given the structures that it already has."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from ase import Atoms
 from icet import StructureContainer
+from numpy.typing import ArrayLike
 
 from ce_design.adapters.equivalence import first_equivalents, project, structure_keys
 from ce_design.adapters.pool import StructurePool
 from ce_design.adapters.snapshot import Snapshot
 from ce_design.adapters.structures import Intake, Structures, take_in
+from ce_design.candidates.costs import Cost, evaluate_costs
 from ce_design.runtime import Array
-from ce_design.search.checks import check_indices
+from ce_design.search.checks import check_amounts, check_indices
+from ce_design.search.problem import RowPool
+from ce_design.search.selection import Selector
+from ce_design.search.tau import Objective
 
-Required = Iterable[int | Atoms] | Structures
+Required: TypeAlias = Iterable[int | Atoms] | Structures
 
 
 @dataclass(frozen=True)
-class RequiredSet:
-    """Structures that must be picked, with their indices among the candidates or −1."""
+class Picks:
+    """Structures with their indices among the candidates or −1, their weighted cluster vectors and their costs."""
 
-    intake: Intake
+    structures: list[Atoms]
     indices: Array
+    rows: Array
+    costs: Array
 
 
 class Choices:
-    """Candidates with their cluster vectors, and which of them are equivalent."""
+    """Candidates with their cluster vectors, and which of them are equivalent.
 
-    def __init__(self, snapshot: Snapshot, candidates: Structures, n_jobs: int | None) -> None:
+    ``rows`` are the cluster vectors times the square roots of the weights.
+    """
+
+    def __init__(
+        self, snapshot: Snapshot, candidates: Structures, weights: ArrayLike | None, n_jobs: int | None
+    ) -> None:
         self._snapshot = snapshot
         self.intake = take_in(snapshot, candidates, 'candidates')
         self.vectors = self.intake.vectors(snapshot, n_jobs)
+        self._roots = np.sqrt(check_amounts(weights, len(self), 'weights'))
+        self.rows = self.vectors if weights is None else self.vectors * self._roots[:, None]
 
     def __len__(self) -> int:
         return len(self.intake)
@@ -54,37 +69,61 @@ class Choices:
         places = dict(zip(structure_keys(self.intake.pool.take(near)).tolist()[::-1], near[::-1]))
         return np.array([places.get(key, -1) for key in structure_keys(pool).tolist()])
 
-    def available(self, taken: StructurePool, costs: Array) -> Array:
+    def available(self, taken: StructurePool, costs: Array) -> RowPool:
         """The cheapest candidate of each class that has no equivalent in ``taken``."""
         order = np.lexsort([costs, self.classes])
         cheapest = order[np.diff(self.classes[order], prepend=-1) > 0]
-        return np.sort(cheapest[~np.isin(self.classes[cheapest], self.find(taken))])
+        return RowPool(self.rows, np.sort(cheapest[~np.isin(self.classes[cheapest], self.find(taken))]))
 
-    def resolve(self, required: Required, base: StructurePool) -> RequiredSet:
-        """Check a user's required structures, given as indices or as Atoms."""
+    def offer(
+        self, objective: Objective, base: StructurePool, cost: Cost = None, required: Required = ()
+    ) -> tuple[Selector, Callable[[Array], Picks]]:
+        """A selector over what is left to pick, and a function that turns its indices into picks."""
+        if not len(self):
+            raise ValueError(
+                'The designer has no candidates; give some, such as enumerate_candidates(cs, 8), or use generate.'
+            )
+        fixed, fixed_indices = self._resolve(required, base)
+        costs, known = evaluate_costs(cost, self.intake), fixed_indices >= 0
+        if cost is None or callable(cost):
+            fixed_costs = evaluate_costs(cost, fixed)
+        elif known.all():
+            fixed_costs = costs[fixed_indices]
+        else:
+            raise ValueError('A required structure is no candidate, so its cost is unknown; give cost as a function.')
+        fixed_rows = fixed.vectors(self._snapshot) * np.where(known, self._roots[fixed_indices], 1)[:, None]
+        left = self.available(StructurePool.join([base, fixed.pool]), costs)
+
+        def picks(indices: Array) -> Picks:
+            first, rest = -1 - indices[: len(fixed)], indices[len(fixed) :]
+            return Picks(
+                [*map(fixed.structure, first), *map(self.intake.structure, rest)],
+                np.concatenate([fixed_indices[first], rest]),
+                np.vstack([fixed_rows[first], self.rows[rest]]),
+                np.concatenate([fixed_costs[first], costs[rest]]),
+            )
+
+        return Selector(objective, left, costs[left.available], fixed_rows, fixed_costs), picks
+
+    def _resolve(self, required: Required, base: StructurePool) -> tuple[Intake, Array]:
+        """Check the required structures, given as indices or as Atoms. Also returns their indices, or −1."""
         if isinstance(required, StructureContainer | StructurePool | Atoms):
             intake = take_in(self._snapshot, required, 'required')
             indices = self.find(intake.pool)
         else:
             entries = list(required)
             numbered = [not isinstance(entry, Atoms) for entry in entries]
-            numbers = check_indices(
-                [e for e, is_number in zip(entries, numbered) if is_number], len(self), 'required'
-            )
-            structures = [
-                self.intake.structure(e) if is_number else e for e, is_number in zip(entries, numbered)
-            ]
+            numbers = check_indices([e for e, is_number in zip(entries, numbered) if is_number], len(self), 'required')
+            structures = [self.intake.structure(e) if is_number else e for e, is_number in zip(entries, numbered)]
             intake = take_in(self._snapshot, structures, 'required')
             indices = self.find(intake.pool)
             indices[numbered] = numbers
         seen = dict.fromkeys(structure_keys(base).tolist(), 'a base structure') if len(intake) else {}
         for place, key in enumerate(structure_keys(intake.pool).tolist() if len(intake) else ()):
             if key in seen:
-                raise ValueError(
-                    f'Entry {place} of required is equivalent to {seen[key]}; remove it from required.'
-                )
+                raise ValueError(f'Entry {place} of required is equivalent to {seen[key]}; remove it from required.')
             seen[key] = f'entry {place}'
-        return RequiredSet(intake, indices)
+        return intake, indices
 
     @cached_property
     def _marks(self) -> Array:

@@ -42,9 +42,7 @@ class DistanceFilter:
 
     def count_clashes(self, pool: StructurePool) -> Array:
         """The number of pairs that are too close, in each structure."""
-        return np.rint(count_pool(self.counter, pool)[:, 0] * pool.n_sites / len(pool.lattice)).astype(
-            np.int64
-        )
+        return np.rint(count_pool(self.counter, pool)[:, 0] * pool.n_sites / len(pool.lattice)).astype(np.int64)
 
     def apply(self, pool: StructurePool) -> StructurePool:
         """The structures with no pair too close."""

@@ -50,10 +50,7 @@ def enumerate_candidates(
     allowed = _plan(region, check_count(max_size, 'max_size'), check_count(max_candidates, 'max_candidates'))
     jobs, work = [], []
     for compositions in allowed:
-        forms, n_occupations = (
-            distinct_forms(lattice, compositions.size)[0],
-            np.exp(compositions.log_n_occupations),
-        )
+        forms, n_occupations = (distinct_forms(lattice, compositions.size)[0], np.exp(compositions.log_n_occupations))
         step, counts = int(np.clip(OCCUPATIONS_PER_JOB / n_occupations, 1, 200)), compositions.to_array()
         for start in range(0, len(forms), step):
             jobs.append((region, compositions.size, forms[start : start + step], counts, distances))
@@ -64,9 +61,7 @@ def enumerate_candidates(
             pools.append(pool)
             bar.update(amount)
     if not any(pools):
-        raise ValueError(
-            f'No structure up to max_size={max_size} keeps {min_distance=}; lower it, or raise max_size.'
-        )
+        raise ValueError(f'No structure up to max_size={max_size} keeps {min_distance=}; lower it, or raise max_size.')
     recipe = {'max_size': max_size, 'ranges': ranges, 'charges': charges, 'min_distance': min_distance}
     return replace(StructurePool.join(pools), lattice=lattice, recipe=recipe)
 
@@ -82,9 +77,7 @@ def _plan(region: Region, max_size: int, limit: int) -> list[CellCompositions]:
             continue
         allowed.append(compositions)
         n_equivalents = size * len(lattice.symmetry.rotations)
-        estimate += (
-            len(all_forms(lattice, size)) * np.exp(min(compositions.log_n_occupations, 600)) / n_equivalents
-        )
+        estimate += len(all_forms(lattice, size)) * np.exp(min(compositions.log_n_occupations, 600)) / n_equivalents
         if estimate > 1e6 * limit:
             break
     if estimate > limit:
@@ -94,9 +87,7 @@ def _plan(region: Region, max_size: int, limit: int) -> list[CellCompositions]:
             'design the occupations with TrainingSetDesigner.generate (ce-design generate).'
         )
     if max_size > MAX_SIZE and lattice.periodic.any():
-        raise ValueError(
-            f'max_size is {max_size}; give at most {MAX_SIZE}, or use TrainingSetDesigner.generate.'
-        )
+        raise ValueError(f'max_size is {max_size}; give at most {MAX_SIZE}, or use TrainingSetDesigner.generate.')
     if not allowed:
         raise ValueError(explain_no_fit(region, largest, f'any cell up to max_size={max_size}'))
     return allowed

@@ -11,11 +11,11 @@ from ce_design.adapters.pool import StructurePool
 from ce_design.adapters.snapshot import Snapshot
 from ce_design.adapters.structures import Intake
 from ce_design.candidates.costs import Cost, cubic_cost, evaluate_costs
-from ce_design.search.checks import check_positive
 from ce_design.candidates.sampling import draw_distinct
 from ce_design.candidates.walk_kernel import Score
 from ce_design.candidates.walker import Walker
 from ce_design.runtime import Array, one_thread, progress_bar
+from ce_design.search.checks import check_positive
 from ce_design.search.problem import Frame
 from ce_design.search.solver import SearchOptions
 from ce_design.search.tau import Objective
@@ -124,11 +124,7 @@ class BatchAnnealer:
             reason = 'interrupted'
             if Posterior(self.frame, self._vectors() @ self.frame.transform).tau < best_tau:
                 best = self._members
-        return (
-            StructurePool.join([member.walker.as_pool(member.occupation) for member in best]),
-            history,
-            reason,
-        )
+        return (StructurePool.join([member.walker.as_pool(member.occupation) for member in best]), history, reason)
 
     def _vectors(self) -> Array:
         return np.array([member.vector for member in self._members])
@@ -159,9 +155,7 @@ class BatchAnnealer:
         walkers = [by_form[pool.forms[form_id].tobytes()] for form_id in pool.form_ids]
         return [self._describe(walker, pool.occupation(index).copy()) for index, walker in enumerate(walkers)]
 
-    def _sweep(
-        self, temperature: float, steps_per_site: float, explore: bool, report: Callable[[], object]
-    ) -> float:
+    def _sweep(self, temperature: float, steps_per_site: float, explore: bool, report: Callable[[], object]) -> float:
         transform, members = self.frame.transform, self._members
         posterior = Posterior(self.frame, self._vectors() @ transform)
         marks = project(self._vectors())
@@ -171,9 +165,7 @@ class BatchAnnealer:
             current = members[index]
             tau = posterior.tau
             posterior.add(current.vector @ transform, -1)
-            matrices = (
-                transform @ matrix @ transform.T for matrix in (posterior.inverse, posterior.sensitivity)
-            )
+            matrices = (transform @ matrix @ transform.T for matrix in (posterior.inverse, posterior.sensitivity))
             taboo = np.concatenate([np.delete(marks, index), self._base_marks])
             score = Score(*matrices, posterior.tau, self._mixer, taboo)  # type: ignore[call-arg, arg-type]
             room = self._budget.total - sum(member.cost for member in members) + current.cost
@@ -193,16 +185,12 @@ class BatchAnnealer:
             report()
         return posterior.tau
 
-    def _anneal(
-        self, member: _Member, score: Score, temperatures: Array, room: float
-    ) -> tuple[float, _Member]:
+    def _anneal(self, member: _Member, score: Score, temperatures: Array, room: float) -> tuple[float, _Member]:
         occupation, vector, walker = member.occupation.copy(), member.vector.copy(), member.walker
         scaled = temperatures / (len(self._members) * walker.n_active)
         counter, max_atoms = self._snapshot.local_counter, self._budget.max_atoms(room)
         tau = walker.anneal(counter, score, occupation, vector, scaled, self._rng, max_atoms)
-        cost = (
-            self._budget.cost(walker.as_pool(occupation))[0] if self._budget.total < np.inf else member.cost
-        )
+        cost = self._budget.cost(walker.as_pool(occupation))[0] if self._budget.total < np.inf else member.cost
         return tau, replace(member, occupation=occupation, vector=vector, cost=float(cost))
 
     def _try_another_cell(

@@ -19,9 +19,7 @@ def composition_moves(region: Region) -> Array:
     the one that gains it, padded with −1.
     """
     n_fractions = len(region.group_of_fraction)
-    flips = np.array(
-        [pair for part in region.slices for pair in permutations(range(part.start, part.stop), 2)]
-    )
+    flips = np.array([pair for part in region.slices for pair in permutations(range(part.start, part.stop), 2)])
     changes = np.eye(n_fractions)[flips[:, 1]] - np.eye(n_fractions)[flips[:, 0]]
     exact = [c.row / region.sites_per_fraction(1) for c in region.constraints if c.low == c.high]
     effects = changes @ np.reshape(exact, (-1, n_fractions)).T
@@ -30,10 +28,7 @@ def composition_moves(region: Region) -> Array:
     moves: dict[bytes, Array] = {}
     reached = np.zeros((1, n_fractions))
     for n_flips in range(1, MAX_FLIPS + 1):
-        if (
-            np.linalg.matrix_rank(reached) >= n_free
-            or comb(len(flips) + n_flips - 1, n_flips) > MAX_COMBINATIONS
-        ):
+        if np.linalg.matrix_rank(reached) >= n_free or comb(len(flips) + n_flips - 1, n_flips) > MAX_COMBINATIONS:
             break
         sets = np.array(list(combinations_with_replacement(range(len(flips)), n_flips)))
         sets = sets[np.all(np.abs(effects[sets].sum(axis=1)) < 1e-9, axis=1)]

@@ -46,9 +46,7 @@ def sample_candidates(
     """
     snapshot, count = take_snapshot(cluster_space), check_count(n_structures, 'n_structures')
     forms = resolve_supercells(snapshot, supercells, check_count(n_shapes, 'n_shapes'), alias_free=False)
-    walkers = build_walkers(
-        describe_region(snapshot.lattice, ranges=ranges, charges=charges), forms, min_distance
-    )
+    walkers = build_walkers(describe_region(snapshot.lattice, ranges=ranges, charges=charges), forms, min_distance)
     if count * max(walker.compositions.size for walker in walkers) * len(snapshot.lattice) > MAX_TOTAL_SITES:
         raise ValueError(
             f'n_structures is {count:,}, which could take over {MAX_TOTAL_SITES:,} sites; '
@@ -62,13 +60,9 @@ def build_walkers(region: Region, forms: Array, min_distance: MinDistance | None
     distances, sizes = DistanceFilter(region.lattice, min_distance), [count_cells(form) for form in forms]
     compositions = {size: CellCompositions(region, size) for size in set(sizes)}
     if all(entry.is_empty for entry in compositions.values()):
-        raise ValueError(
-            explain_no_fit(region, max(sizes), f'the given cells, of up to {max(sizes)} primitive cells,')
-        )
+        raise ValueError(explain_no_fit(region, max(sizes), f'the given cells, of up to {max(sizes)} primitive cells,'))
     moves = composition_moves(region)
-    fitting = [
-        (form, compositions[size]) for form, size in zip(forms, sizes) if not compositions[size].is_empty
-    ]
+    fitting = [(form, compositions[size]) for form, size in zip(forms, sizes) if not compositions[size].is_empty]
     return [Walker(form, allowed, moves, distances) for form, allowed in fitting]
 
 
@@ -86,7 +80,8 @@ def draw_distinct(
             n_draws = min(max(count - n_found, 50, 2 * n_fruitless), STRUCTURES_PER_DRAW)
             numbers = rng.multinomial(n_draws, chances / chances.sum())
             pool = StructurePool.join([w.as_pool(w.draw(n, rng)) for w, n in zip(walkers, numbers) if n])
-            keys, fresh = structure_keys(pool).tolist(), []
+            keys = structure_keys(pool).tolist()
+            fresh: list[int] = []
             for index in rng.permutation(len(pool)).tolist():
                 if keys[index] not in seen and n_found + len(fresh) < count:
                     seen.add(keys[index])

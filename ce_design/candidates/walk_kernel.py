@@ -146,7 +146,8 @@ def walk(
             for k in range(n_flips):
                 new = cell.spans[flips[k, 2], 2]
                 tally_change(
-                    clash_counter, cell.clash_sites, occupation, flips[k, 0], new, clash_around, clash_tally, clashes)
+                    clash_counter, cell.clash_sites, occupation, flips[k, 0], new, clash_around, clash_tally, clashes
+                )
             empty_tally(clash_counter, clash_tally, 1.0, clashes)
             for k in range(n_flips):
                 occupation[flips[k, 0]] = cell.spans[flips[k, 1], 2]
@@ -158,7 +159,8 @@ def walk(
             change[a] = 0
         for k in range(n_flips):
             tally_change(
-                counter, cell.sites, occupation, flips[k, 0], cell.spans[flips[k, 2], 2], around, tally, change)
+                counter, cell.sites, occupation, flips[k, 0], cell.spans[flips[k, 2], 2], around, tally, change
+            )
         empty_tally(counter, tally, 1.0, change)
         for a in range(size):
             change[a] /= len(cell.sites)

@@ -20,9 +20,7 @@ REPAIR_STEPS_PER_SITE = 20
 class Walker:
     """Occupations of the supercell ``form``, within its allowed compositions and minimum distances."""
 
-    def __init__(
-        self, form: Array, compositions: CellCompositions, moves: Array, distances: DistanceFilter
-    ) -> None:
+    def __init__(self, form: Array, compositions: CellCompositions, moves: Array, distances: DistanceFilter) -> None:
         self.form, self.compositions, self._moves, self._distances = form, compositions, moves, distances
         self._region, self._lattice = compositions.region, compositions.region.lattice
         self._cells: dict[int, Cell] = {}
@@ -57,15 +55,7 @@ class Walker:
             for change_share in (0.0, CHANGE_SHARE):
                 for part in np.array_split(steps, 10):
                     if clashes[index]:
-                        arguments = (
-                            no_score,
-                            occupations[index],
-                            np.zeros(0),
-                            clashes[index],
-                            part,
-                            change_share,
-                            rng,
-                        )
+                        arguments = (no_score, occupations[index], np.zeros(0), clashes[index], part, change_share, rng)
                         clashes[index] = walk(*self._setting(self._no_clusters), *arguments)[1]
         return occupations[clashes == 0]
 

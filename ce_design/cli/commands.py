@@ -17,7 +17,7 @@ from ce_design.domains.defaults import ORDERED_SIZE
 from ce_design.results.atomic import check_writable, staged
 from ce_design.results.database import is_campaign
 from ce_design.results.entries import output_format
-from ce_design.results.reading import read_structures
+from ce_design.results.sources import read_structures
 
 
 class Context:
@@ -83,7 +83,7 @@ class Context:
         if name == 'ground-states':
             if not self.campaign or not len(candidates):
                 raise ValueError(
-                    '--domain ground-states needs a campaign with results, and candidates; select a first batch without it.'
+                    '--domain ground-states needs a campaign with results; select a first batch without it.'
                 )
             return cd.GroundStateDomain(self.campaign.fit(**self.prior), candidates)
         max_size = getattr(candidates, 'recipe', {}).get('max_size', ORDERED_SIZE)
@@ -129,14 +129,8 @@ def _select(arguments: Namespace) -> None:
     candidates = context.candidates()
     if not len(candidates):
         raise ValueError('There are no candidates; give --max-size or --candidates.')
-    targets = {
-        'target_tau': arguments.target_tau,
-        'target_mev': arguments.target_mev,
-        'hedge': not arguments.no_hedge,
-    }
-    _deliver(
-        context, context.designer(candidates).select(arguments.n_structures, **targets, **_search(arguments))
-    )
+    targets = {'target_tau': arguments.target_tau, 'target_mev': arguments.target_mev, 'hedge': not arguments.no_hedge}
+    _deliver(context, context.designer(candidates).select(arguments.n_structures, **targets, **_search(arguments)))
 
 
 def _generate(arguments: Namespace) -> None:
@@ -147,8 +141,7 @@ def _generate(arguments: Namespace) -> None:
     if not cells or arguments.n_structures is None:
         raise ValueError('Say what to generate: give -n, and --size or --supercell.')
     _deliver(
-        context,
-        context.designer(()).generate(arguments.n_structures, cells, **context.filters, **_search(arguments)),
+        context, context.designer(()).generate(arguments.n_structures, cells, **context.filters, **_search(arguments))
     )
 
 
@@ -183,9 +176,7 @@ def _deliver(context: Context, design: 'cd.Design') -> None:
 def _audit(arguments: Namespace) -> None:
     context = Context(arguments)
     if not (context.campaign or context.data or arguments.base):
-        raise ValueError(
-            'There is nothing to audit; give a campaign, a StructureContainer file, or --data FILE.'
-        )
+        raise ValueError('There is nothing to audit; give a campaign, a StructureContainer file, or --data FILE.')
     designer = context.designer(context.candidates())
     print(designer.audit())
     _save_plot(arguments.plot, lambda: cd.plot_tau_vs_composition(designer))
@@ -201,13 +192,9 @@ def _fit(arguments: Namespace) -> None:
         results = cd.read_results(data, **_values(arguments))
         fit = cd.fit_cluster_expansion(context.cluster_space, results, **context.prior)
     elif not context.campaign:
-        raise ValueError(
-            'There is nothing to fit; give a campaign, a StructureContainer file, or --data FILE.'
-        )
+        raise ValueError('There is nothing to fit; give a campaign, a StructureContainer file, or --data FILE.')
     elif any(_values(arguments).values()):
-        raise ValueError(
-            f'A campaign is fitted to its recorded values; record others first with ce-design import {arguments.source}.'
-        )
+        raise ValueError(f'{arguments.source} is fitted to its recorded values; add others with ce-design import.')
     else:
         fit = context.campaign.fit(**context.prior)
     print(fit)
@@ -216,9 +203,7 @@ def _fit(arguments: Namespace) -> None:
             fit.cluster_expansion.write(str(scratch))
         print(f'\nWrote {arguments.output}.')
     _save_plot(arguments.plot, lambda: cd.plot_parity(fit))
-    _save_plot(
-        arguments.hull, lambda: cd.plot_hull(fit, context.campaign.candidates() if context.campaign else ())
-    )
+    _save_plot(arguments.hull, lambda: cd.plot_hull(fit, context.campaign.candidates() if context.campaign else ()))
 
 
 def _status(arguments: Namespace) -> None:

@@ -11,22 +11,18 @@ from icet import ClusterSpace
 
 from ce_design.adapters.icet_files import build_cluster_space, from_recipe, to_recipe
 from ce_design.adapters.parent import symmetrize_parent
-from ce_design.results.reading import read_structures
+from ce_design.results.sources import read_structures
 
 ONE_SUBLATTICE = ('sc', 'fcc', 'bcc', 'hcp', 'diamond')
 # Placeholder formulas: H marks the first sublattice and He the second.
-TWO_SUBLATTICES = dict.fromkeys(('rocksalt', 'cesiumchloride', 'zincblende', 'wurtzite'), 'HHe') | {
-    'fluorite': 'HHe2'
-}
+TWO_SUBLATTICES = dict.fromkeys(('rocksalt', 'cesiumchloride', 'zincblende', 'wurtzite'), 'HHe') | {'fluorite': 'HHe2'}
 
 
 def cluster_space(arguments: Namespace, stored: ClusterSpace | None) -> ClusterSpace:
     """The cluster space of the options, or the stored one, with other cutoffs if those are given."""
     if stored is not None:
         if arguments.lattice or arguments.structure or arguments.species:
-            raise ValueError(
-                'The file already holds a cluster space; leave out --lattice, --structure and --species.'
-            )
+            raise ValueError('The file already holds a cluster space; leave out --lattice, --structure and --species.')
         if arguments.cutoffs in (None, list(stored.cutoffs)):
             return stored
         return from_recipe(to_recipe(stored) | {'cutoffs': arguments.cutoffs, 'steps': []})
@@ -36,14 +32,9 @@ def cluster_space(arguments: Namespace, stored: ClusterSpace | None) -> ClusterS
         '--cutoffs': arguments.cutoffs,
     }
     if missing := [name for name, value in given.items() if not value]:
-        raise ValueError(
-            f'The cluster space is not complete; give {" and ".join(missing)}, or a campaign database.'
-        )
+        raise ValueError(f'The cluster space is not complete; give {" and ".join(missing)}, or a campaign database.')
     entries = [text.rpartition('=')[::2] for text in arguments.species]
-    lists = [
-        (sites, [_symbol(name) for name in re.split(r'[,\s]+', names.strip(', '))])
-        for sites, names in entries
-    ]
+    lists = [(sites, [_symbol(name) for name in re.split(r'[,\s]+', names.strip(', '))]) for sites, names in entries]
     if arguments.lattice:
         parent, allowed = _named_lattice(arguments.lattice, [symbols for _, symbols in lists])
     else:
@@ -62,9 +53,7 @@ def filters(arguments: Namespace, stored: dict[str, Any]) -> dict[str, Any]:
     for key, (low, high) in _pairs(arguments.range, '--range', 'Pd=0:0.5 or B:X=0:0.1', 2):
         group, _, symbol = key.rpartition(':')
         (ranges.setdefault(group.upper(), {}) if group else ranges)[_symbol(symbol)] = (low, high)
-    charges = {
-        _symbol(key): charge for key, (charge,) in _pairs(arguments.charges, '--charges', 'Zr=4 O=-2', 1)
-    }
+    charges = {_symbol(key): charge for key, (charge,) in _pairs(arguments.charges, '--charges', 'Zr=4 O=-2', 1)}
     distances = {}
     for key, (distance,) in _pairs(arguments.min_distance, '--min-distance', 'O-O=3', 1):
         symbols = tuple(map(_symbol, key.split('-')))
@@ -73,11 +62,9 @@ def filters(arguments: Namespace, stored: dict[str, Any]) -> dict[str, Any]:
     return {name: value or stored.get(name) for name, value in given.items()}
 
 
-def _pairs(
-    texts: list[str] | None, option: str, example: str, n_numbers: int
-) -> list[tuple[str, list[float]]]:
+def _pairs(texts: list[str] | None, option: str, example: str, n_numbers: int) -> list[tuple[str, list[float]]]:
     pairs = []
-    for text in (part for text in texts or () for part in re.split(r',\s*(?=[A-Za-z])', text)):
+    for text in (part for entry in texts or () for part in re.split(r',\s*(?=[A-Za-z])', entry)):
         key, _, value = text.partition('=')
         pairs.append((key, _numbers(value, (n_numbers,), f'{option} is {text!r}; write it as {example}.')))
     return pairs
@@ -123,9 +110,7 @@ def _assign_species(parent: Atoms, lists: list[tuple[str, list[str]]]) -> list[l
         return [lists[0][1]] * len(parent)
     assigned: dict[int, list[str]] = {}
     for sites, symbols in lists:
-        indices = (
-            _site_indices(sites, present) if sites else [k for k, own in enumerate(present) if own in symbols]
-        )
+        indices = _site_indices(sites, present) if sites else [k for k, own in enumerate(present) if own in symbols]
         if not indices or any(assigned.setdefault(index, symbols) != symbols for index in indices):
             raise ValueError(
                 f'It is not clear which sites of {parent.get_chemical_formula()} take {",".join(symbols)}; name them '
@@ -139,9 +124,7 @@ def _site_indices(text: str, present: list[str]) -> list[int]:
     for part in text.split(','):
         if found := re.fullmatch(r'(\d+)(?:-(\d+))?', part):
             if int(found[2] or found[1]) >= len(present):
-                raise ValueError(
-                    f'--species names the site {part}, but the sites count from 0 to {len(present) - 1}.'
-                )
+                raise ValueError(f'--species names the site {part}, but the sites count from 0 to {len(present) - 1}.')
             indices += range(int(found[1]), int(found[2] or found[1]) + 1)
         else:
             indices += [index for index, own in enumerate(present) if own == _symbol(part)]

@@ -25,9 +25,7 @@ class DomainMatrix:
         The population in words.
     """
 
-    def __init__(
-        self, cluster_space: ClusterSpace, matrix: ArrayLike, description: str = 'a given matrix'
-    ) -> None:
+    def __init__(self, cluster_space: ClusterSpace, matrix: ArrayLike, description: str = 'a given matrix') -> None:
         snapshot = take_snapshot(cluster_space)
         self._store(snapshot, check_semidefinite(matrix, len(snapshot), 'domain'), description)
 

@@ -46,9 +46,7 @@ class CellAverager:
         self._products = np.zeros((*snapshot.point_functions.shape, snapshot.point_functions.shape[1]))
         for site, size in enumerate(snapshot.lattice.n_species):
             functions = snapshot.point_functions[site, :size, :size]
-            self._products[site, :size, :size, :size] = (functions[:, None] * functions) @ np.linalg.inv(
-                functions
-            )
+            self._products[site, :size, :size, :size] = (functions[:, None] * functions) @ np.linalg.inv(functions)
         self._products[np.abs(self._products) < 1e-13] = 0
 
         order, blocks = variables.order, snapshot.terms
@@ -87,10 +85,7 @@ class CellAverager:
                         kind = tuple(group for group in meetings.kinds[start].tolist() if group >= 0)
                         if kind not in couplings:
                             couplings[kind] = self._coupling(kind, moments)
-                        bounds, weights = (
-                            meetings.bounds[start : end + 1],
-                            share * meetings.weights[start:end],
-                        )
+                        bounds, weights = (meetings.bounds[start : end + 1], share * meetings.weights[start:end])
                         _accumulate(derivatives, own, bounds, weights, couplings[kind], upper, not kind)
                     bar.update(len(own))
         upper[0, 0] = 1
@@ -99,9 +94,7 @@ class CellAverager:
     def _meet(self, form: Array) -> tuple[Meetings, Array]:
         """A cell's meetings, and for each the case that :func:`_differentiate` takes."""
         region = self._variables.region
-        sites = locate_points(form, self._points.reshape(-1, 4), len(region.lattice))[0].reshape(
-            len(self._points), -1
-        )
+        sites = locate_points(form, self._points.reshape(-1, 4), len(region.lattice))[0].reshape(len(self._points), -1)
         meetings = find_meetings(region, form, sites, np.ascontiguousarray(self._spans[:, 2]))
         first_places = np.argmax(sites[:, :, None] == sites[:, None], axis=2)
         clusters = np.hstack([self._spans, self._points[..., 0], first_places])
@@ -174,8 +167,7 @@ def _differentiate(table: TermTable, cases: Array) -> tuple[Array, Array, Array,
                         for f in range(widest):
                             for h in range(widest if factors[1, f] else 0):
                                 factors[0, h] += (
-                                    factors[1, f]
-                                    * table.products[basis[q], f, table.functions[term, later], h]
+                                    factors[1, f] * table.products[basis[q], f, table.functions[term, later], h]
                                 )
                 grown = 0
                 for h in range(int(strides[q] > 0), widest):
@@ -216,9 +208,7 @@ def _accumulate(
         own = pieces[bounds[index] : bounds[index + 1]]
         widths = np.zeros(len(upper), dtype=np.uint32)
         for piece in own:
-            for entry in range(
-                np.uint64(derivatives.bounds[piece]), np.uint64(derivatives.bounds[piece + 1])
-            ):
+            for entry in range(np.uint64(derivatives.bounds[piece]), np.uint64(derivatives.bounds[piece + 1])):
                 column = derivatives.columns[entry]
                 widths[column] = max(widths[column], derivatives.codes[entry] + 1)
         n_rows = 0
@@ -227,12 +217,8 @@ def _accumulate(
             n_rows += widths[column] > 0
         jacobian = np.zeros((n_rows, len(coupling)))
         for piece in own:
-            for entry in range(
-                np.uint64(derivatives.bounds[piece]), np.uint64(derivatives.bounds[piece + 1])
-            ):
-                jacobian[rows[derivatives.columns[entry]], derivatives.codes[entry]] += derivatives.amounts[
-                    entry
-                ]
+            for entry in range(np.uint64(derivatives.bounds[piece]), np.uint64(derivatives.bounds[piece + 1])):
+                jacobian[rows[derivatives.columns[entry]], derivatives.codes[entry]] += derivatives.amounts[entry]
 
         # Rows of low order end early, so each panel of rows is multiplied only as far as it reaches.
         coupled = np.empty((n_rows, len(coupling)))

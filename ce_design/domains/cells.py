@@ -37,8 +37,7 @@ class _CellDomain(DomainMatrix):
         self._cells, self._by_occupation = cells, by_occupation
         variables = Variables(snapshot, self._region())
         sizes = [
-            (c.forms, c.shares, variables.cell_moments(c.compositions, by_occupation=by_occupation))
-            for c in cells
+            (c.forms, c.shares, variables.cell_moments(c.compositions, by_occupation=by_occupation)) for c in cells
         ]
         self._store(snapshot, CellAverager(variables).average(sizes), text)
 
@@ -49,10 +48,7 @@ class _CellDomain(DomainMatrix):
         cells = [(entry.compositions, form) for entry in self._cells for form in entry.forms]
         numbers = rng.multinomial(count, np.concatenate([entry.shares for entry in self._cells]))
         blocks = [
-            (
-                form,
-                compositions.occupy(compositions.sample(number, rng, by_occupation=self._by_occupation), rng),
-            )
+            (form, compositions.occupy(compositions.sample(number, rng, by_occupation=self._by_occupation), rng))
             for (compositions, form), number in zip(cells, numbers)
             if number
         ]
@@ -86,18 +82,12 @@ class SupercellDomain(_CellDomain):
         snapshot = take_snapshot(cluster_space)
         form = read_supercell(snapshot.lattice, supercell)
         if isinstance(concentrations, str) and concentrations != 'uniform':
-            raise ValueError(
-                f"concentrations is {concentrations!r}; give None, 'uniform' or fractions by species."
-            )
+            raise ValueError(f"concentrations is {concentrations!r}; give None, 'uniform' or fractions by species.")
         fixed = None if isinstance(concentrations, str) else concentrations
         if fixed is not None:
             locate_composition(snapshot, fixed)
         region = describe_region(
-            snapshot.lattice,
-            concentrations=fixed,
-            ranges=ranges,
-            charges=charges,
-            per_site_class=per_site_class,
+            snapshot.lattice, concentrations=fixed, ranges=ranges, charges=charges, per_site_class=per_site_class
         )
         size, by_occupation = count_cells(form), not isinstance(concentrations, str)
         cells = _Cells(CellCompositions.not_empty(region, size), form[None], np.ones(1))
@@ -127,12 +117,8 @@ class OrderedDomain(_CellDomain):
     ) -> None:
         snapshot = take_snapshot(cluster_space)
         if check_count(max_size, 'max_size') > MAX_ORDERED_SIZE:
-            raise ValueError(
-                f'max_size is {max_size}; give at most {MAX_ORDERED_SIZE}, or use a SupercellDomain.'
-            )
-        region = describe_region(
-            snapshot.lattice, ranges=ranges, charges=charges, per_site_class=per_site_class
-        )
+            raise ValueError(f'max_size is {max_size}; give at most {MAX_ORDERED_SIZE}, or use a SupercellDomain.')
+        region = describe_region(snapshot.lattice, ranges=ranges, charges=charges, per_site_class=per_site_class)
         sizes = range(1, max_size + 1) if snapshot.lattice.periodic.any() else [1]
         allowed = [c for c in (CellCompositions(region, size) for size in sizes) if not c.is_empty]
         if not allowed:

@@ -25,9 +25,7 @@ class _AlloyDomain(DomainMatrix):
 
     _own_region: Region
 
-    def _average(
-        self, snapshot: Snapshot, region: Region, moments: Callable[[Variables], Array], text: str
-    ) -> None:
+    def _average(self, snapshot: Snapshot, region: Region, moments: Callable[[Variables], Array], text: str) -> None:
         variables = Variables(snapshot, region)
         self._own_region = region
         self._store(snapshot, variables.average_alloys(moments(variables)), text)
@@ -110,9 +108,7 @@ class AllStructuresDomain(FixedCompositionDomain):
     def __init__(self, cluster_space: ClusterSpace) -> None:
         snapshot = take_snapshot(cluster_space)
         groups = snapshot.lattice.active_sublattices
-        super().__init__(
-            cluster_space, {g.name: dict.fromkeys(g.symbols, 1 / len(g.symbols)) for g in groups}
-        )
+        super().__init__(cluster_space, {g.name: dict.fromkeys(g.symbols, 1 / len(g.symbols)) for g in groups})
         # Every point function averages to zero, so the rounding noise can go.
         self._store(snapshot, self.matrix.round(12) + 0.0, 'all structures of the infinite crystal')
 
@@ -124,9 +120,7 @@ class DirichletCompositionDomain(_AlloyDomain):
     A fraction c has the variance c(1 − c) / (sharpness + 1).
     """
 
-    def __init__(
-        self, cluster_space: ClusterSpace, concentrations: BySpecies, sharpness: float = 20.0
-    ) -> None:
+    def __init__(self, cluster_space: ClusterSpace, concentrations: BySpecies, sharpness: float = 20.0) -> None:
         snapshot = take_snapshot(cluster_space)
         region, fractions = locate_composition(snapshot, concentrations)
         self._parameters = check_positive(sharpness, 'sharpness') * np.maximum(fractions, 0)
@@ -155,9 +149,7 @@ def locate_composition(snapshot: Snapshot, concentrations: BySpecies) -> tuple[R
     """The region that holds just these concentrations, and its fractions."""
     region = describe_region(snapshot.lattice, concentrations=concentrations)
     polytopes = build_polytopes(region)
-    free = [
-        region.groups[g].name for polytope in polytopes if len(polytope.vertices) > 1 for g in polytope.groups
-    ]
+    free = [region.groups[g].name for polytope in polytopes if len(polytope.vertices) > 1 for g in polytope.groups]
     if free:
         raise ValueError(
             f'concentrations is {concentrations}, which leaves {", ".join(free)} open; '
@@ -166,9 +158,7 @@ def locate_composition(snapshot: Snapshot, concentrations: BySpecies) -> tuple[R
     return region, np.sum([polytope.vertices[0] for polytope in polytopes], axis=0)
 
 
-def sample_alloys(
-    snapshot: Snapshot, region: Region, fractions: Array, rng: np.random.Generator
-) -> StructurePool:
+def sample_alloys(snapshot: Snapshot, region: Region, fractions: Array, rng: np.random.Generator) -> StructurePool:
     """Random occupations of a compact cell, at the allowed compositions nearest to rows of fractions."""
     lattice = snapshot.lattice
     size = -(-SAMPLE_SITES // int(np.sum(lattice.n_species > 1))) if lattice.periodic.any() else 1

@@ -52,9 +52,7 @@ def domain_of_candidates(
     """
     own = EmpiricalDomain._from_vectors(snapshot, pool, vectors, distinct.astype(float))
     own.description = f'the {distinct.sum():,} candidates'
-    return MixtureDomain(
-        [own, _AlloysLikeCandidates(snapshot, pool, measurable)], [1 - ALLOY_SHARE, ALLOY_SHARE]
-    )
+    return MixtureDomain([own, _AlloysLikeCandidates(snapshot, pool, measurable)], [1 - ALLOY_SHARE, ALLOY_SHARE])
 
 
 def domain_of_lattice(
@@ -73,8 +71,6 @@ def domain_of_lattice(
         parts.append(OrderedDomain(cluster_space, ORDERED_SIZE, ranges=ranges, charges=charges))
     if region.constraints and supercell is not None:
         parts.append(
-            SupercellDomain(
-                cluster_space, supercell, concentrations='uniform', ranges=ranges, charges=charges
-            )
+            SupercellDomain(cluster_space, supercell, concentrations='uniform', ranges=ranges, charges=charges)
         )
     return MixtureDomain(parts)

@@ -29,9 +29,7 @@ class EmpiricalDomain(DomainMatrix):
         Each structure's share; they sum to one.
     """
 
-    def __init__(
-        self, cluster_space: ClusterSpace, structures: Structures, weights: ArrayLike | None = None
-    ) -> None:
+    def __init__(self, cluster_space: ClusterSpace, structures: Structures, weights: ArrayLike | None = None) -> None:
         snapshot = take_snapshot(cluster_space)
         if is_data_container(structures):
             structures = read_trajectories(snapshot, structures, None)[0]
@@ -59,14 +57,10 @@ class EmpiricalDomain(DomainMatrix):
         domain._average(snapshot, pool, vectors, weights)
         return domain
 
-    def _average(
-        self, snapshot: Snapshot, pool: StructurePool, vectors: Array, weights: ArrayLike | None
-    ) -> None:
+    def _average(self, snapshot: Snapshot, pool: StructurePool, vectors: Array, weights: ArrayLike | None) -> None:
         self._pool, self.weights = pool, _shares(weights, len(pool), 'structures')
         self._store(
-            snapshot,
-            second_moments(vectors, self.weights),
-            f'{np.count_nonzero(self.weights):,} given structures',
+            snapshot, second_moments(vectors, self.weights), f'{np.count_nonzero(self.weights):,} given structures'
         )
 
     def _draw(self, count: int, rng: np.random.Generator) -> StructurePool:
@@ -81,14 +75,10 @@ class MixtureDomain(DomainMatrix):
         self.weights = _shares(weights, len(self.domains), 'domains')
         for index, domain in enumerate(self.domains):
             if not isinstance(domain, DomainMatrix):
-                raise TypeError(
-                    f'Domain {index} is a {type(domain).__name__}; wrap it as DomainMatrix(cs, matrix).'
-                )
+                raise TypeError(f'Domain {index} is a {type(domain).__name__}; wrap it as DomainMatrix(cs, matrix).')
             self.domains[0].snapshot.check_same(domain.snapshot, f'domain at index {index}')
         matrix = np.tensordot(self.weights, [domain.matrix for domain in self.domains], 1)
-        text = ' + '.join(
-            f'{100 * w:.3g}% {domain.description}' for w, domain in zip(self.weights, self.domains)
-        )
+        text = ' + '.join(f'{100 * w:.3g}% {domain.description}' for w, domain in zip(self.weights, self.domains))
         self._store(self.domains[0].snapshot, matrix, text)
 
     def _region(self) -> Region:

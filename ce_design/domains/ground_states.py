@@ -43,13 +43,9 @@ class GroundStateDomain(EmpiricalDomain):
         Each candidate's chance of lying on the hull.
     """
 
-    def __init__(
-        self, fit: Posterior, candidates: Structures, *, n_samples: int = 400, random_seed: Seed = 0
-    ) -> None:
+    def __init__(self, fit: Posterior, candidates: Structures, *, n_samples: int = 400, random_seed: Seed = 0) -> None:
         if not np.isfinite(fit.sigma):
-            raise ValueError(
-                'The fit has too few structures to know its noise; calculate a first batch of 10 or more.'
-            )
+            raise ValueError('The fit has too few structures to know its noise; calculate a first batch of 10 or more.')
         snapshot, rng = take_snapshot(fit.cluster_space), np.random.default_rng(resolve_seed(random_seed))
         intake = take_in(snapshot, candidates, 'candidates')
         known = np.flatnonzero(fit.weights)
@@ -65,10 +61,6 @@ class GroundStateDomain(EmpiricalDomain):
                 bar.update()
         self.probabilities = read_only(counts[len(known) :] / n_samples)
         if not self.probabilities.any():
-            raise ValueError(
-                'No candidate has a chance of lying on the hull, so it is settled; try larger candidates.'
-            )
+            raise ValueError('No candidate has a chance of lying on the hull, so it is settled; try larger candidates.')
         self._average(snapshot, intake.pool, vectors[len(known) :], self.probabilities)
-        self.description = (
-            f'{np.count_nonzero(self.probabilities):,} possible ground states, weighted by their chances'
-        )
+        self.description = f'{np.count_nonzero(self.probabilities):,} possible ground states, weighted by their chances'

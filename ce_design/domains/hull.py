@@ -16,9 +16,7 @@ def overall_fractions(pool: StructurePool) -> tuple[list[str], Array]:
     groups = lattice.active_sublattices
     species = sorted({symbol for group in groups for symbol in group.symbols})
     shares = [
-        [len(group.sites) * (symbol == other) for other in species]
-        for group in groups
-        for symbol in group.symbols
+        [len(group.sites) * (symbol == other) for other in species] for group in groups for symbol in group.symbols
     ]
     return species, pool.fractions(groups) @ np.array(shares) / np.sum(lattice.n_species > 1)
 

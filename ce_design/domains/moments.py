@@ -43,7 +43,9 @@ class Variables:
     @cached_property
     def polynomials(self) -> tuple[Array, Array]:
         """The monomials m that occur in the random alloy's cluster vector x = C·m(u), and the matrix C."""
-        columns, places, weights = [np.zeros(1, dtype=int)], [np.zeros(1, dtype=int)], [np.ones(1)]
+        columns: list[Array] = [np.zeros(1, dtype=int)]
+        places = columns.copy()
+        weights: list[Array] = [np.ones(1)]
         for terms in self.snapshot.terms:
             sites, counts = np.unique(terms.clusters[..., 0], axis=0, return_counts=True)
             place = np.zeros((len(sites), len(terms.functions)), dtype=np.int64)
@@ -129,9 +131,7 @@ def _cone_series(body: Face, monomials: Monomials, to_variables: Array) -> Array
 
     @cache
     def series(face: Face) -> Array:
-        base = sum(
-            (height * series(facet) for height, facet in face.cones), monomials.one() * (not face.cones)
-        )
+        base = sum((height * series(facet) for height, facet in face.cones), monomials.one() * (not face.cones))
         return monomials.divide(base, face.apex @ to_variables)
 
     return series(body)

@@ -23,9 +23,7 @@ class Monomials:
                 f'{MAX_MONOMIALS:,} moments; use fewer site classes or lower orders, or an EmpiricalDomain.'
             )
         steps = np.arange(n_variables)
-        self._places = (
-            binomial(np.arange(degree + 1) + steps[:, None], steps[:, None] + 1).round().astype(np.int64)
-        )
+        self._places = binomial(np.arange(degree + 1) + steps[:, None], steps[:, None] + 1).round().astype(np.int64)
         exponents = np.zeros((1, 0), dtype=np.int8)
         for _ in range(n_variables):
             rows, powers = np.nonzero(exponents.sum(axis=1)[:, None] + np.arange(degree + 1) <= degree)

@@ -94,10 +94,7 @@ def _list_meetings(form: Array, sites: Array, orders: Array, groups: Array) -> A
                 n_least += difference <= 0
             for least in range(n_least):
                 for k in range(size):
-                    found[n_found, k], found[n_found, most + k] = (
-                        moved[least, 0, k] % n_sites,
-                        moved[least, 1, k],
-                    )
+                    found[n_found, k], found[n_found, most + k] = (moved[least, 0, k] % n_sites, moved[least, 1, k])
                 found[n_found, 2 * most], found[n_found, 2 * most + 1] = n_least, cluster
                 n_found += 1
     return found[:n_found]

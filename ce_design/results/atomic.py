@@ -14,9 +14,7 @@ def check_writable(path: Path, overwrite: bool) -> None:
     if path.is_file() and not overwrite:
         raise FileExistsError(f'{path} exists; choose another name, or ask to overwrite it.')
     if not path.absolute().parent.is_dir():
-        raise FileNotFoundError(
-            f'The folder {path.parent} does not exist; create it, or choose another path.'
-        )
+        raise FileNotFoundError(f'The folder {path.parent} does not exist; create it, or choose another path.')
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from ce_design.adapters.pool import StructurePool
 from ce_design.adapters.snapshot import Snapshot
 from ce_design.domains.moments import Variables
 from ce_design.results.tables import Report
-from ce_design.search.checks import list_some
 from ce_design.runtime import Array
+from ce_design.search.checks import list_some
 from ce_design.search.problem import RowPool
 from ce_design.search.tau import Information
 
@@ -92,11 +92,7 @@ class Audit(Report):
         return self.tau_by_composition.copy()
 
     def _facts(self) -> list[tuple[str, str]]:
-        more = (
-            f'{self.n_to_halve_tau} more structures'
-            if self.n_to_halve_tau
-            else 'out of reach with these candidates'
-        )
+        more = f'{self.n_to_halve_tau} more structures' if self.n_to_halve_tau else 'out of reach with these candidates'
         gaps = [('gap', str(gap)) for gap in self.gaps[:8]]
         return [
             ('structures', str(self.n_structures)),
@@ -112,9 +108,7 @@ class Audit(Report):
     def _table(self) -> pd.DataFrame:
         table = self.tau_by_composition
         return (
-            table
-            if len(table) <= 11
-            else table.sort_values('tau').iloc[np.linspace(0, len(table) - 1, 7).astype(int)]
+            table if len(table) <= 11 else table.sort_values('tau').iloc[np.linspace(0, len(table) - 1, 7).astype(int)]
         )
 
 
@@ -140,9 +134,7 @@ def find_gaps(snapshot: Snapshot, data: Array, candidates: RowPool, prices: Arra
     return tuple(gaps)
 
 
-def find_redundant(
-    data: Array, information: Information, domain: Array, duplicates: dict[int, int]
-) -> tuple[int, ...]:
+def find_redundant(data: Array, information: Information, domain: Array, duplicates: dict[int, int]) -> tuple[int, ...]:
     """The duplicates, then one structure after another whose loss costs no rank and little τ."""
     present = data.any(axis=1)
     kept = present & ~np.isin(np.arange(len(data)), list(duplicates))
@@ -161,10 +153,7 @@ def find_redundant(
             break
         kept[least], tau = False, tau + rises[least]
         steps = images @ whitened[least] / slack[least]
-        images, weighted = (
-            images + np.outer(steps, images[least]),
-            weighted + np.outer(steps, weighted[least]),
-        )
+        images, weighted = (images + np.outer(steps, images[least]), weighted + np.outer(steps, weighted[least]))
         plain_images += np.outer(plain_images @ plain[least] / plain_slack[least], plain_images[least])
     return tuple(np.flatnonzero(present & ~kept).tolist())
 
@@ -174,15 +163,9 @@ def composition_grid(snapshot: Snapshot, pool: StructurePool) -> Array:
     groups = snapshot.lattice.active_sublattices
     sizes = [len(group.symbols) for group in groups]
     own = np.unique(pool.fractions(groups).round(12), axis=0)
-    if (
-        len(groups) > 1
-        and len(own) > 1
-        and np.linalg.matrix_rank(own - own[0], 1e-9) < sum(sizes) - len(sizes)
-    ):
+    if len(groups) > 1 and len(own) > 1 and np.linalg.matrix_rank(own - own[0], 1e-9) < sum(sizes) - len(sizes):
         return own
-    steps = next(
-        n for n in (10, 6, 4, 2, 1) if n == 1 or prod(comb(n + size - 1, n) for size in sizes) <= MAX_GRID
-    )
+    steps = next(n for n in (10, 6, 4, 2, 1) if n == 1 or prod(comb(n + size - 1, n) for size in sizes) <= MAX_GRID)
     corners = [
         [np.bincount(c, minlength=size) / steps for c in combinations_with_replacement(range(size), steps)]
         for size in sizes

@@ -16,8 +16,7 @@ from icet import ClusterSpace
 from ce_design import __version__
 from ce_design.adapters.icet_files import to_recipe
 from ce_design.results.atomic import staged
-from ce_design.results.entries import ID_KEY, for_dft
-from ce_design.results.entries import Record
+from ce_design.results.entries import ID_KEY, Record, for_dft
 
 FORMAT_VERSION = 1
 SECTION = 'ce_design'
@@ -62,32 +61,18 @@ def open_campaign(path: Path) -> Database:
     if not path.is_file():
         raise FileNotFoundError(f'{path} does not exist; give the database that a design was written to.')
     if not is_campaign(path):
-        raise ValueError(
-            f'{path} was not written by ce_design; give the database that a design was written to.'
-        )
+        raise ValueError(f'{path} was not written by ce_design; give the database that a design was written to.')
     return connect(path)
 
 
 @contextmanager
-def create(
-    path: Path, cluster_space: ClusterSpace, overwrite: bool, format: str = 'db'
-) -> Iterator[Database]:
+def create(path: Path, cluster_space: ClusterSpace, overwrite: bool, format: str = 'db') -> Iterator[Database]:
     """A new campaign file, which appears only once it is complete."""
-    if (
-        overwrite
-        and is_campaign(path)
-        and any('ce_value' in row or 'energy' in row for row in connect(path).select())
-    ):
-        raise FileExistsError(
-            f'{path} holds results, which overwriting would lose; add to it, or delete it yourself.'
-        )
+    if overwrite and is_campaign(path) and any('ce_value' in row or 'energy' in row for row in connect(path).select()):
+        raise FileExistsError(f'{path} holds results, which overwriting would lose; add to it, or delete it yourself.')
     with staged(path, overwrite) as scratch:
         with ase.db.connect(scratch, type='db', use_lock_file=False) as database:
-            header = {
-                'format_version': FORMAT_VERSION,
-                'cluster_space': to_recipe(cluster_space),
-                'rounds': [],
-            }
+            header = {'format_version': FORMAT_VERSION, 'cluster_space': to_recipe(cluster_space), 'rounds': []}
             write_header(database, header)
             yield database
         if format == 'json':
@@ -123,11 +108,7 @@ def read_records(database: Database) -> dict[str, Record]:
             if status not in ('planned', 'done', 'failed') or (status == 'done' and 'ce_value' not in row):
                 status = 'planned'
             ideal = Atoms(
-                arrays['numbers'],
-                arrays['positions'],
-                cell=arrays['cell'],
-                pbc=True,
-                info={ID_KEY: row[ID_KEY]},
+                arrays['numbers'], arrays['positions'], cell=arrays['cell'], pbc=True, info={ID_KEY: row[ID_KEY]}
             )
             value = row.ce_value if status == 'done' else np.nan
             records[row[ID_KEY]] = Record(

@@ -22,22 +22,8 @@ from ce_design.domains.base import DomainMatrix
 from ce_design.priors import PriorLike
 from ce_design.results import database
 from ce_design.results.atomic import staged
-from ce_design.results.entries import (
-    ID_KEY,
-    Record,
-    output_format,
-    structure_ids,
-    write_folder,
-    write_structures,
-)
-from ce_design.results.stored import (
-    describe_prior,
-    describe_settings,
-    pack,
-    restore_prior,
-    restore_settings,
-    unpack,
-)
+from ce_design.results.entries import ID_KEY, Record, output_format, structure_ids, write_folder, write_structures
+from ce_design.results.stored import describe_prior, describe_settings, pack, restore_prior, restore_settings, unpack
 from ce_design.results.tables import Report
 from ce_design.runtime import Array, read_only
 
@@ -171,18 +157,14 @@ class Design(Report):
     def append_to(self, target: database.Database) -> None:
         """Add the design to an open campaign database, as its next round."""
         header = database.read_header(target)
-        record = {
-            name: getattr(self, name) for name in (*_STORED, *_STORED_ARRAYS, 'indices', 'ids', 'versions')
-        }
+        record = {name: getattr(self, name) for name in (*_STORED, *_STORED_ARRAYS, 'indices', 'ids', 'versions')}
         record['domain'] = {'description': self.domain.description, 'matrix': pack(self.domain.matrix)}
         record['prior'] = describe_prior(self.cluster_space, self.prior)
         record['cluster_space'] = header['cluster_space'] = to_recipe(self.cluster_space)
         record['settings'] = describe_settings(self.settings)
         header['rounds'] = [*header['rounds'], record]
         database.write_header(target, header)
-        database.store_records(
-            target, [Record(i, s, len(header['rounds'])) for i, s in zip(self.ids, self.structures)]
-        )
+        database.store_records(target, [Record(i, s, len(header['rounds'])) for i, s in zip(self.ids, self.structures)])
 
     @classmethod
     def read(cls, path: str | Path, round: int | None = None) -> 'Design':
@@ -191,16 +173,13 @@ class Design(Report):
         rounds = database.read_header(source)['rounds']
         number = len(rounds) if round is None else round
         if not 1 <= number <= len(rounds):
-            raise ValueError(
-                f'{path} holds {len(rounds)} designed round(s), so it has no round {number or 1}.'
-            )
+            raise ValueError(f'{path} holds {len(rounds)} designed round(s), so it has no round {number or 1}.')
         record, ideals = rounds[number - 1], {r.id: r.ideal for r in database.read_records(source).values()}
         cluster_space = from_recipe(record['cluster_space'])
         if missing := [identifier for identifier in record['ids'] if identifier not in ideals]:
-            raise ValueError(
-                f'The rows {", ".join(missing)} were deleted from {path}; open it as a Campaign instead.'
-            )
-        domain = record['domain']
+            raise ValueError(f'The rows {", ".join(missing)} were deleted from {path}; open it as a Campaign instead.')
+        domain, stored = record['domain'], {name: record[name] for name in _STORED}
+        stored |= {name: read_only(record[name]) for name in _STORED_ARRAYS}
         return cls(
             cluster_space=cluster_space,
             structures=[ideals[identifier] for identifier in record['ids']],
@@ -209,8 +188,7 @@ class Design(Report):
             prior=restore_prior(record['prior']),
             settings=restore_settings(record['settings']),
             versions=record['versions'],
-            **{name: record[name] for name in _STORED},
-            **{name: read_only(record[name]) for name in _STORED_ARRAYS},
+            **stored,
         )
 
     @cached_property
@@ -221,14 +199,8 @@ class Design(Report):
         base = f', on top of {self.n_base_structures} base structures' if self.n_base_structures else ''
         facts = [('structures', f'{len(self)}{base}'), ('tau', f'{self.tau:.4g}')]
         if self.lower_bound is not None:
-            facts.append(
-                ('lower bound', f'{self.lower_bound:.4g} (efficiency at least {self.efficiency:.0%})')
-            )
-        facts += [
-            ('cost', f'{self.cost:,.6g}'),
-            ('domain', self.domain.description),
-            ('prior', name_prior(self.prior)),
-        ]
+            facts.append(('lower bound', f'{self.lower_bound:.4g} (efficiency at least {self.efficiency:.0%})'))
+        facts += [('cost', f'{self.cost:,.6g}'), ('domain', self.domain.description), ('prior', name_prior(self.prior))]
         stopped = [] if self.stop_reason == 'finished' else [('stopped by', self.stop_reason)]
         return [*facts, ('random seed', str(self.random_seed)), *stopped]
 

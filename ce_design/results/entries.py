@@ -60,22 +60,16 @@ def output_format(path: Path, format: str | None) -> str:
 def write_folder(folder: Path, ideal: Atoms, format: str, options: dict[str, Any]) -> None:
     """Write one structure's folder: the input for DFT, and the ideal structure with its id."""
     extensions = ioformats[format].extensions
-    name = {'vasp': 'POSCAR', 'aims': 'geometry.in'}.get(
-        format, f'structure.{extensions[0] if extensions else format}'
-    )
+    name = {'vasp': 'POSCAR', 'aims': 'geometry.in'}.get(format, f'structure.{extensions[0] if extensions else format}')
     with staged(folder, overwrite=False) as scratch:
         scratch.mkdir()
-        bare = Atoms(
-            ideal.numbers, ideal.positions, cell=ideal.cell, pbc=True, info={ID_KEY: ideal.info[ID_KEY]}
-        )
+        bare = Atoms(ideal.numbers, ideal.positions, cell=ideal.cell, pbc=True, info={ID_KEY: ideal.info[ID_KEY]})
         ase.io.write(scratch / IDEAL_FILE, bare)
         if ideal.numbers.any():
             write_structures(scratch / name, for_dft(ideal), format, options)
 
 
-def write_structures(
-    path: Path, structures: Atoms | list[Atoms], format: str, options: dict[str, Any]
-) -> None:
+def write_structures(path: Path, structures: Atoms | list[Atoms], format: str, options: dict[str, Any]) -> None:
     """Call ASE's writer, whose own errors rarely say what is missing."""
     try:
         ase.io.write(path, structures, format=format, **options)

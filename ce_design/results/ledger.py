@@ -11,7 +11,8 @@ from ce_design.adapters.ideal import read_ideal
 from ce_design.adapters.lattice import Lattice
 from ce_design.adapters.structures import map_structures
 from ce_design.results.entries import Record, structure_ids
-from ce_design.results.reading import PENDING, Result, per_site
+from ce_design.results.reading import Result, per_site
+from ce_design.results.sources import PENDING
 from ce_design.results.tables import Report
 from ce_design.search.checks import list_some
 
@@ -55,8 +56,7 @@ class Status(Report):
     def to_dataframe(self) -> pd.DataFrame:
         """One row per structure; round 0 holds imported ones."""
         rows = [
-            (r.id, r.round, r.ideal.get_chemical_formula('metal'), r.status, r.value, r.problem)
-            for r in self.records
+            (r.id, r.round, r.ideal.get_chemical_formula('metal'), r.status, r.value, r.problem) for r in self.records
         ]
         return pd.DataFrame(rows, columns=['id', 'round', 'formula', 'status', 'value', 'problem'])
 
@@ -107,9 +107,7 @@ class _Ledger:
         if known and found and known.id not in self._equivalents[found.id]:
             problem = f'it came back as another arrangement ({found.ideal.get_chemical_formula("metal")})'
         if not problem and (own := found or known):
-            value = per_site(
-                result.value, str(result.per), len(own.ideal), np.count_nonzero(own.ideal.numbers)
-            )
+            value = per_site(result.value, str(result.per), len(own.ideal), int(np.count_nonzero(own.ideal.numbers)))
             known = known or self._find_row(own, value)
 
         if known and known.status == 'done' and (problem or abs(known.value - value) < SAME_VALUE):
@@ -123,11 +121,7 @@ class _Ledger:
             if (known.status, known.problem) != ('failed', problem):
                 self.changes[known.id] = replace(known, status='failed', problem=problem)
         elif known.status == 'done' and (known.id in self.changes or not self._overwrite):
-            remedy = (
-                'give one result for it'
-                if known.id in self.changes
-                else 'replace it with overwrite (--overwrite)'
-            )
+            remedy = 'give one result for it' if known.id in self.changes else 'replace it with overwrite (--overwrite)'
             self.report.rejected[result.origin] = (
                 f'{known.id} has {known.value:.8g} per site, not {value:.8g}; {remedy}'
             )

@@ -28,17 +28,13 @@ class Table:
 def read_table(path: Path, value_column: str | None, id_column: str | None) -> Table:
     """Read two columns, named in any letter case. Title rows and empty rows are passed over."""
     if path.stat().st_size > MAX_BYTES:
-        raise ValueError(
-            f'{path} is larger than {MAX_BYTES:,} bytes; give a table with one row per structure.'
-        )
+        raise ValueError(f'{path} is larger than {MAX_BYTES:,} bytes; give a table with one row per structure.')
     try:
         text = path.read_text(encoding='utf-8-sig')
     except UnicodeDecodeError:
         raise ValueError(f'{path} is not UTF-8 text; save it as "CSV UTF-8".') from None
     splits = {delimiter: _split(text, delimiter) for delimiter in ('\t', ';', '|', ',', ' ')}
-    delimiter = max(
-        splits, key=lambda d: round(_regularity(splits[d]) - 0.3 * (d in ', ') - 0.1 * (d == ' '), 6)
-    )
+    delimiter = max(splits, key=lambda d: round(_regularity(splits[d]) - 0.3 * (d in ', ') - 0.1 * (d == ' '), 6))
     header, rows = _find_header(path, splits[delimiter], value_column)
     id_place = _find_id_column(path, header, rows, id_column)
     value_place = _find_value_column(path, header, rows, value_column, id_place)
@@ -52,9 +48,7 @@ def read_table(path: Path, value_column: str | None, id_column: str | None) -> T
             )
         identifier, value = (cells[place] if place < len(cells) else '' for place in (id_place, value_place))
         if not identifier and value:
-            raise ValueError(
-                f'Line {line} of {path} has the value {value} but no id; add the id, or delete the line.'
-            )
+            raise ValueError(f'Line {line} of {path} has the value {value} but no id; add the id, or delete the line.')
         if identifier and [cell.lower() for cell in cells] != [name.lower() for name in header]:
             entries.append((line, identifier, _tidy(value)))
     values = _read_numbers(path, entries, delimiter)
@@ -91,36 +85,26 @@ def _is_value(cell: str) -> bool:
 
 def _find_header(path: Path, rows: Rows, value_column: str | None) -> tuple[list[str], Rows]:
     """The header is the row that names the value column, or else the last one above the first values."""
-    named = [
-        k
-        for k, (_, cells) in enumerate(rows)
-        if value_column and value_column.lower() in map(str.lower, cells)
-    ]
+    named = [k for k, (_, cells) in enumerate(rows) if value_column and value_column.lower() in map(str.lower, cells)]
     if named and len(rows[named[0]][1]) > 1:
         return rows[named[0]][1], rows[named[0] + 1 :]
     is_data = [
         any(map(_is_value, cells[1:])) or cells[0].lower().startswith('ce_') and cells[0].lower() != 'ce_id'
         for _, cells in rows
     ]
-    headers = [
-        k for k in range(1, len(rows)) if is_data[k] and not is_data[k - 1] and any(rows[k - 1][1][1:])
-    ]
+    headers = [k for k in range(1, len(rows)) if is_data[k] and not is_data[k - 1] and any(rows[k - 1][1][1:])]
     if headers:
         return rows[headers[0] - 1][1], rows[headers[0] :]
     if any(is_data) and all(len(cells) == 2 for _, cells in rows[is_data.index(True) :]):
         return ['', value_column or 'value'], rows[is_data.index(True) :]
-    raise ValueError(
-        f'{path} has no header with an id column and a value column above rows of numbers; add one.'
-    )
+    raise ValueError(f'{path} has no header with an id column and a value column above rows of numbers; add one.')
 
 
 def _place(path: Path, header: list[str], name: str) -> int:
     places = [place for place, cell in enumerate(header) if cell.lower() == name.lower()]
     if len(places) != 1:
         count = 'no column' if not places else 'several columns'
-        raise ValueError(
-            f'{path} has {count} named {name!r}; its columns are {", ".join(map(repr, header))}.'
-        )
+        raise ValueError(f'{path} has {count} named {name!r}; its columns are {", ".join(map(repr, header))}.')
     return places[0]
 
 
@@ -141,14 +125,8 @@ def _find_id_column(path: Path, header: list[str], rows: Rows, name: str | None)
 def _find_value_column(path: Path, header: list[str], rows: Rows, name: str | None, id_place: int) -> int:
     if name is not None:
         return _place(path, header, name)
-    others = [
-        place for place in range(len(header)) if place != id_place and (header[place] or _column(rows, place))
-    ]
-    numeric = (
-        others
-        if len(others) == 1
-        else [place for place in others if any(map(_is_value, _column(rows, place)))]
-    )
+    others = [place for place in range(len(header)) if place != id_place and (header[place] or _column(rows, place))]
+    numeric = others if len(others) == 1 else [place for place in others if any(map(_is_value, _column(rows, place)))]
     if len(numeric) != 1:
         names = ', '.join(repr(header[place]) for place in numeric or others)
         raise ValueError(
@@ -171,7 +149,4 @@ def _read_numbers(path: Path, entries: list[tuple[int, str, str]], delimiter: st
             f'Line {commas[0][0]} of {path} has the value {commas[0][1]!r}, whose comma could mark decimals or '
             'thousands; write all values with a decimal point and no thousands separator.'
         )
-    return [
-        np.nan if cell in MISSING else float(cell.replace(',', '.').replace('d', 'e'))
-        for _, _, cell in entries
-    ]
+    return [np.nan if cell in MISSING else float(cell.replace(',', '.').replace('d', 'e')) for _, _, cell in entries]

@@ -58,7 +58,5 @@ def describe_settings(settings: dict[str, Any]) -> dict[str, Any]:
 
 def restore_settings(record: dict[str, Any]) -> dict[str, Any]:
     """The inverse of :func:`describe_settings`."""
-    distances = {
-        key if isinstance(key, str) else tuple(key): value for key, value in record.get('min_distance') or ()
-    }
+    distances = {key if isinstance(key, str) else tuple(key): value for key, value in record.get('min_distance') or ()}
     return record | {'min_distance': distances} if distances else record

@@ -22,10 +22,7 @@ class Report:
         width = max(len(name) for name, _ in facts)
         lines = [type(self).__name__, *(f'  {name:{width}} : {text}' for name, text in facts)]
         if len(table):
-            lines += [
-                '',
-                table.to_string(max_rows=MAX_ROWS, min_rows=MAX_ROWS - 4, float_format=_short, na_rep=''),
-            ]
+            lines += ['', table.to_string(max_rows=MAX_ROWS, min_rows=MAX_ROWS - 4, float_format=_short, na_rep='')]
         return '\n'.join(lines)
 
     __repr__ = __str__

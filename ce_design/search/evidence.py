@@ -96,19 +96,14 @@ class PriorFamily:
             precision, responsive = self.precision(self.start + self.spread * steps)
             root, log_determinant = invert(gram + precision)
             if is_diagonal:
-                prior_variances, prior_log_determinant = (
-                    1 / precision.diagonal(),
-                    np.log(precision.diagonal()).sum(),
-                )
+                prior_variances, prior_log_determinant = (1 / precision.diagonal(), np.log(precision.diagonal()).sum())
             else:
                 prior_root, prior_log_determinant = invert(precision)
                 prior_variances = np.sum(prior_root**2, axis=0)
             parameters = root.T @ (root @ moments)
             misfit = np.sum((values - rows @ parameters) ** 2) + parameters @ precision @ parameters
             value = n_spare * np.log(misfit) + log_determinant - prior_log_determinant + steps @ steps
-            pulls = responsive * (
-                n_spare * parameters**2 / misfit + np.sum(root**2, axis=0) - prior_variances
-            )
+            pulls = responsive * (n_spare * parameters**2 / misfit + np.sum(root**2, axis=0) - prior_variances)
             return value, 2 * steps - 2 * pulls @ self.slopes * self.spread
 
         bounds = [(-REACH, REACH)] * len(self.start)

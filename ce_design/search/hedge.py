@@ -81,9 +81,7 @@ class _Swaps:
     def ratios(self, member: int) -> Array:
         """τ after swapping a member for each row, over τ now."""
         image, d, f = self._images[member], self._d, self._f
-        gains = swap_gain(
-            d[member], f[member], d, f, self._rows @ image, self._images @ (self._frame.spectrum * image)
-        )
+        gains = swap_gain(d[member], f[member], d, f, self._rows @ image, self._images @ (self._frame.spectrum * image))
         return np.maximum(1 - gains / self.tau, 1e-9)
 
     def swap(self, leaving: int, entering: int, members: Array) -> None:

@@ -88,8 +88,9 @@ def anneal(
     """Offer each proposed row to the design ``members[:count]``, and move by heat bath in relative τ.
 
     A positive ``price`` per unit cost lets the design cross the budget, and adapts so that it hovers
-    there; at zero the budget is a wall. ``members`` has one spare slot, used during a swap. The best design within the budget is kept in ``best``, and τ
-    after each step in ``trace``. Returns the new count, price, best count and best τ.
+    there; at zero the budget is a wall. ``members`` has one spare slot, used during a swap. The best design
+    within the budget is kept in ``best``, and τ at each step in ``trace``. Returns the new count, price, best
+    count and best τ.
     """
     size, capacity = len(spectrum), len(members)
     inverse, images = np.zeros((size, size)), np.zeros((capacity, size))
@@ -123,9 +124,7 @@ def anneal(
             break
         trace[step] = tau
         if price > 0:
-            price = min(
-                max(price * (PRICE_STEP if spent > budget else 1 / PRICE_STEP), 1e-6 / budget), 1e3 / budget
-            )
+            price = min(max(price * (PRICE_STEP if spent > budget else 1 / PRICE_STEP), 1e-6 / budget), 1e3 / budget)
         new = proposals[step]
         if taken[new]:
             continue

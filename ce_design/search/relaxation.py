@@ -33,9 +33,7 @@ def relax(pool: RowPool, frame: Frame, limits: Limits, n_rounds: int, deadline: 
     return _solve(pool, frame, np.diag(np.sqrt(frame.spectrum))[:, needed], limits, n_rounds, deadline)
 
 
-def tighten(
-    bound: float, pool: RowPool, frame: Frame, limits: Limits, n_rounds: int, deadline: float
-) -> float:
+def tighten(bound: float, pool: RowPool, frame: Frame, limits: Limits, n_rounds: int, deadline: float) -> float:
     """Raise a bound for designs with fewer rows than parameters.
 
     Fractional weights measure every direction, but n rows leave p − n at their prior variance. So split D
@@ -55,9 +53,7 @@ def tighten(
     return max(bound, floor + rest)
 
 
-def _solve(
-    pool: RowPool, frame: Frame, root: Array, limits: Limits, n_rounds: int, deadline: float
-) -> Relaxation:
+def _solve(pool: RowPool, frame: Frame, root: Array, limits: Limits, n_rounds: int, deadline: float) -> Relaxation:
     """Alternate between weighting a few active rows and looking through the pool for better ones."""
     n_entering = min(len(pool), max(2 * limits.most_rows, len(root), 100))
     active = np.unique(np.linspace(0, len(pool) - 1, 3 * n_entering).astype(np.int64))
@@ -121,9 +117,7 @@ def _fit_limits(weights: Array, gradient: Array, limits: Limits, power: float = 
     low, high = 0.0, 30.0
     for _ in range(14):
         middle = (low + high) / 2
-        result = _fill(
-            proposal * np.exp(-np.minimum(middle * limits.count * limits.prices, 60)), ones, limits.count
-        )
+        result = _fill(proposal * np.exp(-np.minimum(middle * limits.count * limits.prices, 60)), ones, limits.count)
         low, high = (middle, high) if result @ limits.costs > limits.budget else (low, middle)
     return result
 

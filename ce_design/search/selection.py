@@ -89,9 +89,7 @@ class Selector:
         """The size, cost, τ and lower bound of a design for each count and each budget."""
         if counts is None and budgets is None:
             size = len(self._given.domain)
-            counts = np.unique(np.clip(np.rint(size * np.geomspace(0.25, 4, 9)), 1, len(self._pool))).astype(
-                int
-            )
+            counts = np.unique(np.clip(np.rint(size * np.geomspace(0.25, 4, 9)), 1, len(self._pool))).astype(int)
         requests = [Request(count=count) for count in (() if counts is None else counts)]
         requests += [Request(budget=budget) for budget in (() if budgets is None else budgets)]
         points = []
@@ -100,12 +98,7 @@ class Selector:
             if found.stop_reason == 'interrupted':
                 break
             points.append(
-                (
-                    request.count or len(found.indices),
-                    self._costs[found.indices].sum(),
-                    found.tau,
-                    found.lower_bound,
-                )
+                (request.count or len(found.indices), self._costs[found.indices].sum(), found.tau, found.lower_bound)
             )
         return points
 
@@ -121,9 +114,7 @@ class Selector:
     def _solve(self, count: int | None, budget: float | None, options: SearchOptions) -> RowSelection:
         n_required, spent = len(self.required), self._required_costs.sum()
         if count is not None and count < n_required:
-            raise ValueError(
-                f'{n_required} structures are required, but only {count} asked for; raise the count.'
-            )
+            raise ValueError(f'{n_required} structures are required, but only {count} asked for; raise the count.')
         if count is not None and count > n_required + len(self._pool):
             raise ValueError(
                 f'{count} structures were asked for, but only {n_required + len(self._pool)} distinct candidates '
@@ -136,12 +127,8 @@ class Selector:
         # Sums of the same costs in another order differ in their last digit.
         budget *= 1 + 1e-13
         if least > budget:
-            raise ValueError(
-                f'The budget is {budget:g}, but the cheapest design costs {least:g}; raise the budget.'
-            )
-        return solve(
-            self._given, self._pool, Limits(self._costs, picks, max(budget - spent, 1e-300)), options
-        )
+            raise ValueError(f'The budget is {budget:g}, but the cheapest design costs {least:g}; raise the budget.')
+        return solve(self._given, self._pool, Limits(self._costs, picks, max(budget - spent, 1e-300)), options)
 
     def _reach(self, request: Request, target: float, options: SearchOptions) -> RowSelection:
         """Bisect for the least count, or the least cost, at which the search reaches the target."""
@@ -159,11 +146,7 @@ class Selector:
         most = min(request.count or np.inf, n_required + len(self._pool))
         if request.by_cost:
             cheapest = self._costs.min(where=self._costs > 0, initial=self._costs.max())
-            low, ceiling, step = (
-                spent,
-                min(request.budget or np.inf, spent + self._costs.sum()),
-                cheapest or 1.0,
-            )
+            low, ceiling, step = (spent, min(request.budget or np.inf, spent + self._costs.sum()), cheapest or 1.0)
         else:
             low, ceiling, step = n_required, most, max(1, len(self._given.domain) // 2)
 
@@ -171,9 +154,7 @@ class Selector:
             if not request.by_cost:
                 return self._solve(int(amount), None, options)
             found = self._solve(None, amount or step, options)
-            return (
-                found if n_required + len(found.indices) <= most else self._solve(int(most), amount, options)
-            )
+            return found if n_required + len(found.indices) <= most else self._solve(int(most), amount, options)
 
         high = min(low + step, ceiling)
         while (best := attempt(high)).tau > target:
@@ -271,9 +252,7 @@ def select_rows(
     costs = check_amounts(cost, len(rows), 'cost')
     fixed = check_indices(required, len(rows), 'required')
     pool = RowPool(rows, np.delete(np.arange(len(rows)), fixed))
-    found = Selector(objective, pool, costs[pool.available], rows[fixed], costs[fixed]).select(
-        request, options
-    )
+    found = Selector(objective, pool, costs[pool.available], rows[fixed], costs[fixed]).select(request, options)
     return replace(found, indices=read_only([i if i >= 0 else fixed[-1 - i] for i in found.indices], int))
 
 
@@ -282,9 +261,7 @@ def _check_rows(values: ArrayLike, name: str, width: int | None = None) -> Array
     rows = np.asarray(values) if is_real_array else as_numbers(values, name)
     if rows.ndim != 2 or not 0 < rows.shape[1] <= MAX_PARAMETERS or width not in (None, rows.shape[1]):
         columns = width or f'1 to {MAX_PARAMETERS}'
-        raise ValueError(
-            f'{name} has shape {rows.shape}; give one row per structure, with {columns} columns.'
-        )
+        raise ValueError(f'{name} has shape {rows.shape}; give one row per structure, with {columns} columns.')
     bad = np.flatnonzero(~np.isfinite(rows.sum(axis=1)))
     if len(bad):
         raise ValueError(f'Row {bad[0]} of {name} holds NaN or infinity; remove that row.')

@@ -8,8 +8,8 @@ import numpy as np
 
 from ce_design.runtime import Array, one_thread, read_only
 from ce_design.search.chains import Chain, Landscape, run_chains
-from ce_design.search.problem import Frame, Limits, RowPool
 from ce_design.search.hedge import discount_extremes, steady_least_squares
+from ce_design.search.problem import Frame, Limits, RowPool
 from ce_design.search.relaxation import Relaxation, largest, relax, tighten
 from ce_design.search.tau import Objective
 
@@ -82,14 +82,10 @@ def solve(objective: Objective, pool: RowPool, limits: Limits, options: SearchOp
         frame = Frame.create(objective, pool.factor * np.sqrt(limits.most_rows / len(pool)))
         n_rounds = max(2, round(RELAXATION_ROUNDS * np.sqrt(options.effort)))
         relaxation = relax(pool, frame, limits, n_rounds, _share_of(options.deadline, 0.3))
-        lower_bound = tighten(
-            relaxation.lower_bound, pool, frame, limits, n_rounds, _share_of(options.deadline, 0.2)
-        )
+        lower_bound = tighten(relaxation.lower_bound, pool, frame, limits, n_rounds, _share_of(options.deadline, 0.2))
         searched = discount_extremes(pool) if options.hedge else pool
         if options.hedge:
-            relaxation = relax(
-                searched, frame, limits, max(2, n_rounds // 2), _share_of(options.deadline, 0.3)
-            )
+            relaxation = relax(searched, frame, limits, max(2, n_rounds // 2), _share_of(options.deadline, 0.3))
         kept, landscape = _screen(searched, frame, limits, relaxation)
     with one_thread():
         chains, stop_reason = _anneal(landscape, options)
@@ -97,16 +93,11 @@ def solve(objective: Objective, pool: RowPool, limits: Limits, options: SearchOp
         leaders = sorted(chains, key=lambda chain: chain.best_tau)
         tau, winner = np.inf, leaders[0]
         for chain in leaders:
-            if (
-                chain.best_tau < tau * (1 - 1e-4)
-                and (exact := objective.tau(searched[kept[chain.best]])) < tau
-            ):
+            if chain.best_tau < tau * (1 - 1e-4) and (exact := objective.tau(searched[kept[chain.best]])) < tau:
                 tau, winner = exact, chain
         members = winner.best
         if options.hedge:
-            members = steady_least_squares(
-                landscape, pool[kept], objective.data_rows, members, options.deadline
-            )
+            members = steady_least_squares(landscape, pool[kept], objective.data_rows, members, options.deadline)
             tau = objective.tau(pool[kept[members]])
     history = read_only([*winner.history, winner.best_tau])
     return RowSelection(kept[members], tau, min(lower_bound, tau), history, options.random_seed, stop_reason)
@@ -141,11 +132,10 @@ def _anneal(landscape: Landscape, options: SearchOptions) -> tuple[list[Chain], 
     total = options.effort * max(wanted, LEAST_SECONDS / step_time)
     n_chains = int(np.clip(total // max(wanted / 2, 4000), 1, 16))
     n_steps = max(int(total / n_chains), 4 * count)
+    rounds = [(n_chains, n_steps)]
     if options.deadline < np.inf:
         # A short first chain measures the machine's pace and leaves a design to fall back on.
-        rounds = [(1, 4 * count), (n_chains, n_steps)]
-    else:
-        rounds = [(n_chains, n_steps)]
+        rounds.insert(0, (1, 4 * count))
     chains: list[Chain] = []
     running: list[Chain] = []
     pace = step_time
@@ -159,9 +149,7 @@ def _anneal(landscape: Landscape, options: SearchOptions) -> tuple[list[Chain], 
             length = int(min(n_steps, affordable)) if chains else n_steps
             running = [Chain.start(landscape, child, length) for child in rng.spawn(n_chains)]
             run_chains(landscape, running, options.deadline, options.n_jobs)
-            pace = min(
-                (perf_counter() - started) / (n_chains * length), 4 * step_time if not chains else np.inf
-            )
+            pace = min((perf_counter() - started) / (n_chains * length), 4 * step_time if not chains else np.inf)
             chains += running
             if length < n_steps:
                 return chains, 'time limit'

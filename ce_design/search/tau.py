@@ -21,7 +21,7 @@ def square_root(matrix: Array) -> Array:
 
 def compress(rows: Array) -> Array:
     """Return at most p rows with the same Gram matrix."""
-    return np.linalg.qr(rows, mode='r') if len(rows) > rows.shape[1] else rows
+    return np.asarray(np.linalg.qr(rows, mode='r')) if len(rows) > rows.shape[1] else rows
 
 
 class Information:
