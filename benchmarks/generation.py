@@ -52,7 +52,9 @@ def swaps(n_steps=20_000):
         occupation = walker.draw(1, rng)[0]
         structure = walker.as_pool(occupation)[0]
         inverse = np.cov(rng.normal(size=(len(cs), 2 * len(cs))))
-        score = Score(inverse, inverse @ inverse, 100.0, rng.normal(size=len(cs)), rng.normal(size=100))
+        score = Score(
+            np.array([inverse, inverse @ inverse, inverse]), 0.5, 100.0, rng.normal(size=len(cs)), rng.normal(size=100)
+        )
         arguments = (
             snapshot.local_counter,
             score,

@@ -204,6 +204,7 @@ class TrainingSetDesigner:
         min_distance: MinDistance | None = None,
         budget: float | None = None,
         cost: Cost = None,
+        hedge: bool = True,
         effort: float = 1.0,
         time_limit: float | None = None,
         random_seed: Seed = None,
@@ -218,10 +219,10 @@ class TrainingSetDesigner:
         ranges, charges, min_distance
             As in :func:`enumerate_candidates`. A designer with neither a domain nor candidates narrows its
             default domain to the ranges and charges; ``Design.domain`` is the one that was used.
-        budget, cost, effort, time_limit
+        budget, cost, hedge, effort, time_limit
             As in :meth:`select`; here ``cost`` must be a function, and ``time_limit`` only shortens.
         """
-        options = search_options(random_seed, effort, time_limit)
+        options = search_options(random_seed, effort, time_limit, hedge=hedge and self._hedges)
         count, snapshot = check_count(n_structures, 'n_structures'), self._snapshot
         limit = Budget.create(budget, cost)
         forms = resolve_supercells(snapshot, supercells, N_SHAPES, alias_free=True)

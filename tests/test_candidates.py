@@ -116,7 +116,7 @@ def test_random_candidates(cs):
 def test_local_updates_equal_icet_in_cells_that_wrap(cs):
     snapshot, rng = take_snapshot(cs), np.random.default_rng(0)
     region, size = describe_region(snapshot.lattice), len(cs)
-    indifferent = Score(np.zeros((size, size)), np.zeros((size, size)), 1.0, np.zeros(size), np.zeros(0))
+    indifferent = Score(np.zeros((3, size, size)), 0.0, 1.0, np.zeros(size), np.zeros(0))
     for repeats in [(1, 1, 1), (2, 1, 1), (3, 2, 1), (4, 4, 1)]:
         form = read_supercell(snapshot.lattice, cs.primitive_structure.repeat(repeats))
         compositions = CellCompositions(region, int(np.prod(repeats)))
@@ -149,7 +149,7 @@ def test_generate_finds_the_optimum_of_a_small_cell():
     cell = paper().primitive_structure.repeat(2)
     pool = cd.sample_candidates(paper(), 16, cell, random_seed=0)
     designer = cd.TrainingSetDesigner(paper(), pool, base_structures=[bulk('Ag', a=4.0)])
-    design = designer.generate(6, cell, random_seed=0)
+    design = designer.generate(6, cell, hedge=False, random_seed=0)
     assert design.tau == pytest.approx(designer.select(6, hedge=False).tau, rel=0.02)
     assert all('Pd' in s.symbols for s in design.structures)
 

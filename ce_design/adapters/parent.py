@@ -25,7 +25,7 @@ def symmetrize_parent(
     if len(missing) == 3 or len(parent) == 0:
         raise ValueError('The parent structure has no cell or no atoms; give a periodic crystal or a slab.')
     for axis in missing:
-        parent.center(vacuum=2 * VACUUM_THICKNESS, axis=axis)
+        parent.center(vacuum=2 * VACUUM_THICKNESS, axis=int(axis))
     parent.pbc, parent.constraints = True, []
     labelled = Atoms(parent.numbers, parent.positions, cell=parent.cell, pbc=True)
     if chemical_symbols is not None:

@@ -18,8 +18,8 @@ from ce_design.runtime import Array, one_thread, progress_bar
 from ce_design.search.checks import check_positive
 from ce_design.search.problem import Frame
 from ce_design.search.solver import SearchOptions
-from ce_design.search.tau import Objective
-from ce_design.search.updates import Posterior
+from ce_design.search.tau import Information, Objective, square_root
+from ce_design.search.updates import Posterior, greedy_order
 
 # The first sweeps also try other cells; the rest refine the best batch from those.
 N_SWEEPS, N_EXPLORING = 12, 9
@@ -27,6 +27,7 @@ STEPS_PER_SITE = 400
 MOST_SECONDS = 25.0
 # Temperatures are in relative τ, times the number of structures and of sites in each.
 HOT, COLD = 0.6, 0.02
+NOISE_POWER = 0.75
 
 
 @dataclass(frozen=True)
@@ -91,13 +92,19 @@ class BatchAnnealer:
                 f'No set has a finite τ: these cells leave {missing} direction(s) of the domain unmeasured. '
                 'Use larger cells or several shapes, narrow the domain, or use a prior.'
             )
-        self.frame = Frame.create(objective, rows * np.sqrt(count / len(rows)))
+        if (least := objective.information(rows[:0]).count_unmeasured(objective.domain)) > count:
+            raise ValueError(self._too_few(least))
+        # A structure's leverage among the domain and random occupations, whose mean is 1, says how extreme it is.
+        whitener = Information(square_root(objective.domain), rows / np.sqrt(len(rows))).whitener
+        self._leverage = 2 / whitener.shape[1] * whitener @ whitener.T
+        self._power = NOISE_POWER * options.hedge
+        self._frame = Frame.create(objective, rows * np.sqrt(count / len(rows)))
 
     def run(self) -> tuple[StructurePool, list[float], str]:
-        """Return the best batch seen, τ after each sweep, and why the search stopped."""
+        """Return the best batch seen in a good order, τ after each sweep, and why the search stopped."""
         size, counter = len(self._snapshot), self._snapshot.local_counter
         n_sites = sum(member.walker.n_active for member in self._members)
-        step_time = 3e-7 + 2.5e-10 * size**2 + 6e-9 * len(counter.members) / len(counter.site_runs[1:])
+        step_time = 3e-7 + 3e-10 * size**2 + 6e-9 * len(counter.members) / len(counter.site_runs[1:])
         total = self._options.effort * min(STEPS_PER_SITE, MOST_SECONDS / step_time / n_sites)
         steps_per_site = max(total / N_SWEEPS, 1.0)
         best, history, reason = list(self._members), [self._objective.tau(self._vectors())], 'finished'
@@ -122,12 +129,29 @@ class BatchAnnealer:
                         steps_per_site, reason = steps_per_site * 0.9 / pace, 'time limit'
         except KeyboardInterrupt:
             reason = 'interrupted'
-            if Posterior(self.frame, self._vectors() @ self.frame.transform).tau < best_tau:
+            if Posterior(self._frame, self._rows()).tau < best_tau:
                 best = self._members
-        return (StructurePool.join([member.walker.as_pool(member.occupation) for member in best]), history, reason)
+        self._members = best
+        if self._objective.tau(self._vectors()) == np.inf:
+            raise ValueError(self._too_few(len(best) + 1))
+        prices = np.array([member.cost if self._budget.total < np.inf else 1.0 for member in best])
+        order = greedy_order(self._vectors() @ self._frame.transform, self._frame, prices)
+        return StructurePool.join([best[k].walker.as_pool(best[k].occupation) for k in order]), history, reason
+
+    def _too_few(self, least: int) -> str:
+        return (
+            f'No set of {len(self._members)} structures was found with a finite τ: least squares needs at least '
+            f'{least} for this domain. Ask for more, or use a prior.'
+        )
 
     def _vectors(self) -> Array:
         return np.array([member.vector for member in self._members])
+
+    def _rows(self, vectors: Array | None = None) -> Array:
+        """Cluster vectors, by default those of the batch, in the frame and divided by their relative noise."""
+        vectors = self._vectors() if vectors is None else vectors
+        leverages = np.sum(vectors @ self._leverage * vectors, axis=-1, keepdims=True)
+        return vectors / leverages ** (self._power / 2) @ self._frame.transform
 
     def _describe(self, walker: Walker, occupation: Array) -> _Member:
         pool = walker.as_pool(occupation)
@@ -156,18 +180,18 @@ class BatchAnnealer:
         return [self._describe(walker, pool.occupation(index).copy()) for index, walker in enumerate(walkers)]
 
     def _sweep(self, temperature: float, steps_per_site: float, explore: bool, report: Callable[[], object]) -> float:
-        transform, members = self.frame.transform, self._members
-        posterior = Posterior(self.frame, self._vectors() @ transform)
+        transform, members = self._frame.transform, self._members
+        posterior = Posterior(self._frame, self._rows())
         marks = project(self._vectors())
         for index in self._rng.permutation(len(members)):
             if perf_counter() > self._options.deadline:
                 break
             current = members[index]
             tau = posterior.tau
-            posterior.add(current.vector @ transform, -1)
-            matrices = (transform @ matrix @ transform.T for matrix in (posterior.inverse, posterior.sensitivity))
+            posterior.add(self._rows(current.vector), -1)
+            matrices = [transform @ matrix @ transform.T for matrix in (posterior.inverse, posterior.sensitivity)]
             taboo = np.concatenate([np.delete(marks, index), self._base_marks])
-            score = Score(*matrices, posterior.tau, self._mixer, taboo)  # type: ignore[call-arg, arg-type]
+            score = Score(np.array([*matrices, self._leverage]), self._power, posterior.tau, self._mixer, taboo)
             room = self._budget.total - sum(member.cost for member in members) + current.cost
 
             n_steps = max(int(steps_per_site * current.walker.n_active), 1)
@@ -181,7 +205,7 @@ class BatchAnnealer:
             spare = (room - members[index].cost) / self._budget.total if self._price else 0
             self._price *= np.exp((0.5 if spare < 0.1 else -1) / len(members))
             marks[index] = project(members[index].vector)
-            posterior.add(members[index].vector @ transform)
+            posterior.add(self._rows(members[index].vector))
             report()
         return posterior.tau
 

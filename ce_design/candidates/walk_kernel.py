@@ -22,10 +22,13 @@ class Cell(NamedTuple):
 
 
 class Score(NamedTuple):
-    """τ(x) = rest − xGxᵀ / (1 + xMxᵀ), for the cluster vector x of the structure that walks."""
+    """τ(x) = rest − xGxᵀ / (noise + xMxᵀ), for the cluster vector x of the structure that walks.
 
-    inverse: Array
-    sensitivity: Array
+    The noise variance is (xBxᵀ)^power.
+    """
+
+    matrices: Array  # M, G and B
+    power: float
     rest: float
     mixer: Array  # x @ mixer must differ from every value in taboo
     taboo: Array
@@ -129,12 +132,12 @@ def walk(
     clash_tally = new_tally(clash_counter, 2 * most_flips * len(clash_counter.members))
     around = np.zeros(len(counter.points), dtype=np.uint64)
     clash_around = np.zeros(len(clash_counter.points), dtype=np.uint64)
-    change, clashes, image, weighted = np.zeros(size), np.zeros(1), np.zeros(size), np.zeros(size)
-    d = _quadratic_change(score.inverse, image, vector)
-    f = _quadratic_change(score.sensitivity, weighted, vector)
-    _add_image(score.inverse, vector, image)
-    _add_image(score.sensitivity, vector, weighted)
-    tau = score.rest - f / (1 + d)
+    change, clashes, images = np.zeros(size), np.zeros(1), np.zeros((3, size))
+    forms, new_forms = np.zeros(3), np.zeros(3)
+    for k in range(3):
+        forms[k] = _quadratic_change(score.matrices[k], images[k], vector)
+        _add_image(score.matrices[k], vector, images[k])
+    tau = score.rest - forms[1] / (forms[2] ** score.power + forms[0])
 
     for temperature in temperatures:
         n_flips = _propose(cell, moves, occupation, counts, change_share, rng, flips)
@@ -164,9 +167,9 @@ def walk(
         empty_tally(counter, tally, 1.0, change)
         for a in range(size):
             change[a] /= len(cell.sites)
-        new_d = d + _quadratic_change(score.inverse, image, change)
-        new_f = f + _quadratic_change(score.sensitivity, weighted, change)
-        new_tau = score.rest - new_f / (1 + new_d)
+        for k in range(3):
+            new_forms[k] = forms[k] + _quadratic_change(score.matrices[k], images[k], change)
+        new_tau = score.rest - new_forms[1] / (new_forms[2] ** score.power + new_forms[0])
         accept = added < 0 or new_tau <= tau or new_tau - tau < -temperature * tau * np.log(rng.random())
         if accept:
             mark = 0.0
@@ -184,7 +187,8 @@ def walk(
             counts[flips[k, 2]] += 1
         for a in range(size):
             vector[a] += change[a]
-        _add_image(score.inverse, change, image)
-        _add_image(score.sensitivity, change, weighted)
-        d, f, tau, n_clashes = new_d, new_f, new_tau, n_clashes + added
+        for k in range(3):
+            forms[k] = new_forms[k]
+            _add_image(score.matrices[k], change, images[k])
+        tau, n_clashes = new_tau, n_clashes + added
     return tau, n_clashes

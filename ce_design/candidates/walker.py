@@ -48,7 +48,7 @@ class Walker:
         if not self._distances.is_active:
             return occupations
         clashes = self._distances.count_clashes(self.as_pool(occupations))
-        no_score = Score(np.zeros((0, 0)), np.zeros((0, 0)), 1.0, np.zeros(0), np.zeros(0))
+        no_score = Score(np.zeros((3, 0, 0)), 0.0, 1.0, np.zeros(0), np.zeros(0))
         steps = np.ones(REPAIR_STEPS_PER_SITE * self.n_active)
         for index in np.flatnonzero(clashes):
             # Swaps keep the composition that was drawn; only where they fail may it change.

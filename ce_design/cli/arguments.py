@@ -44,9 +44,6 @@ def build_parser() -> argparse.ArgumentParser:
     _add_candidates(select)
     _add_objective(select)
     amount = _add_search(select)
-    select.add_argument(
-        '--no-hedge', action='store_true', help='minimise tau alone, without discounting extreme structures'
-    )
     amount.add_argument('--target-tau', type=float, metavar='TAU', help='pick as few as reach this tau')
     amount.add_argument(
         '--target-mev', type=float, metavar='MEV', help="the same in meV per site, from a campaign's fit"
@@ -145,6 +142,7 @@ def _add_search(command: argparse.ArgumentParser) -> Any:
     search = command.add_argument_group('search')
     search.add_argument('--seed', type=int, help='repeat an earlier run')
     search.add_argument('--effort', type=float, default=1.0, help='scale the length of the search (default: 1)')
+    search.add_argument('--no-hedge', action='store_true', help='minimise tau alone; do not discount extreme cells')
     search.add_argument('--time-limit', type=float, metavar='SECONDS')
     search.add_argument('--jobs', type=int, metavar='N', help='parallel workers')
     output = _add_outputs(command, {'-o --output': 'a .db starts a campaign; any format that ASE writes works'})

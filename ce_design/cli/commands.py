@@ -129,7 +129,7 @@ def _select(arguments: Namespace) -> None:
     candidates = context.candidates()
     if not len(candidates):
         raise ValueError('There are no candidates; give --max-size or --candidates.')
-    targets = {'target_tau': arguments.target_tau, 'target_mev': arguments.target_mev, 'hedge': not arguments.no_hedge}
+    targets = {'target_tau': arguments.target_tau, 'target_mev': arguments.target_mev}
     _deliver(context, context.designer(candidates).select(arguments.n_structures, **targets, **_search(arguments)))
 
 
@@ -153,7 +153,8 @@ def _prepare_design(arguments: Namespace) -> Context:
 
 def _search(arguments: Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in ('budget', 'effort', 'time_limit')} | {
-        'random_seed': arguments.seed
+        'random_seed': arguments.seed,
+        'hedge': not arguments.no_hedge,
     }
 
 

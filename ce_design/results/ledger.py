@@ -112,6 +112,8 @@ class _Ledger:
 
         if known and known.status == 'done' and (problem or abs(known.value - value) < SAME_VALUE):
             self.report.unchanged.append(known.id)
+        elif problem == PENDING and known and known.status == 'failed':
+            self.report.failed[known.id] = known.problem or 'marked as failed'
         elif problem == PENDING:
             self.report.missing.append(known.id if known else result.origin)
         elif known is None:

@@ -63,7 +63,7 @@ class Selector:
         self, objective: Objective, pool: RowPool, costs: Array, required: Array, required_costs: Array
     ) -> None:
         self._objective, self._pool, self._costs = objective, pool, costs
-        self.required, self._required_costs = required, required_costs
+        self._required, self._required_costs = required, required_costs
         self._given = objective.given(required)
 
     def select(self, request: Request, options: SearchOptions) -> RowSelection:
@@ -74,13 +74,13 @@ class Selector:
                 raise ValueError(self._explain_infinite(request, found))
         else:
             found = self._reach(request, request.target_tau, options)
-        rows = np.vstack([self.required, self._pool[found.indices]])
+        rows = np.vstack([self._required, self._pool[found.indices]])
         costs = np.concatenate([self._required_costs, self._costs[found.indices]])
-        indices = np.concatenate([-1 - np.arange(len(self.required)), self._pool.available[found.indices]])
+        indices = np.concatenate([-1 - np.arange(len(self._required)), self._pool.available[found.indices]])
         with one_thread():
             frame = Frame.create(self._objective, rows)
             prices = costs if request.by_cost else np.ones(len(rows))
-            order = greedy_order(rows @ frame.transform, frame, prices, len(self.required))
+            order = greedy_order(rows @ frame.transform, frame, prices, len(self._required))
         return replace(found, indices=read_only(indices[order], int))
 
     def trace(
@@ -107,12 +107,12 @@ class Selector:
         target = min(target, FINITE)
         if not self._given.tau(self._pool.factor) <= target:
             return None
-        return len(self.required) + len(
+        return len(self._required) + len(
             self._reach(Request(target_tau=target), target, replace(QUICK, hedge=hedge)).indices
         )
 
     def _solve(self, count: int | None, budget: float | None, options: SearchOptions) -> RowSelection:
-        n_required, spent = len(self.required), self._required_costs.sum()
+        n_required, spent = len(self._required), self._required_costs.sum()
         if count is not None and count < n_required:
             raise ValueError(f'{n_required} structures are required, but only {count} asked for; raise the count.')
         if count is not None and count > n_required + len(self._pool):
@@ -133,7 +133,7 @@ class Selector:
     def _reach(self, request: Request, target: float, options: SearchOptions) -> RowSelection:
         """Bisect for the least count, or the least cost, at which the search reaches the target."""
         options = replace(options, use_all_time=False)
-        n_required, spent = len(self.required), self._required_costs.sum()
+        n_required, spent = len(self._required), self._required_costs.sum()
         nothing = solve(self._given, self._pool, Limits(self._costs, 0), options)
         if nothing.tau <= target:
             return nothing
