@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ce_design.adapters.compact_cells import Supercells, resolve_supercells
 from ce_design.adapters.compositions import BySpecies, describe_region
-from ce_design.adapters.equivalence import first_equivalents, project
+from ce_design.adapters.equivalence import first_equivalents, project, smallest_cells
 from ce_design.adapters.pool import StructurePool
 from ce_design.adapters.snapshot import take_snapshot
 from ce_design.adapters.structures import Structures, take_in
@@ -202,6 +202,7 @@ class TrainingSetDesigner:
         ranges: BySpecies | None = None,
         charges: Mapping[str, float] | None = None,
         min_distance: MinDistance | None = None,
+        reduce_cells: bool = False,
         budget: float | None = None,
         cost: Cost = None,
         hedge: bool = True,
@@ -219,6 +220,8 @@ class TrainingSetDesigner:
         ranges, charges, min_distance
             As in :func:`enumerate_candidates`. A designer with neither a domain nor candidates narrows its
             default domain to the ranges and charges; ``Design.domain`` is the one that was used.
+        reduce_cells
+            Return a structure that repeats within its supercell in its smallest cell, which is cheaper.
         budget, cost, hedge, effort, time_limit
             As in :meth:`select`; here ``cost`` must be a function, and ``time_limit`` only shortens.
         """
@@ -234,6 +237,7 @@ class TrainingSetDesigner:
             domain = self.domain
         annealer = BatchAnnealer(snapshot, self._objective_for(domain), walkers, self._base, count, limit, options)
         pool, history, stop_reason = annealer.run()
+        pool = smallest_cells(pool) if reduce_cells else pool
         return self._design(
             Picks(list(pool), np.full(count, -1), snapshot.vectors(pool), limit.cost(pool)),
             domain,

@@ -104,7 +104,7 @@ def plot_learning_curve(curve: pd.DataFrame, *, x: str = 'n_structures', ax: Axe
 def plot_history(design: Design, *, ax: Axes | None = None, **style: Any) -> Axes:
     """τ along the search that found a design."""
     ax = _axes(ax)
-    ax.plot(np.linspace(0, 100, len(design.history)), design.history, **{'label': 'Search'} | style)
+    ax.plot(np.linspace(0, 100, len(design.history)), design.history, **{'label': 'Searched objective'} | style)
     ax.plot(100, design.tau, 'ko', label='Design')
     if design.lower_bound is not None:
         ax.axhline(design.lower_bound, color='0.4', linestyle=':', label='Lower bound')

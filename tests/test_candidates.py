@@ -190,6 +190,13 @@ def test_generate_spends_a_budget_on_cells():
         designer.generate(20, 12, budget=1000)
 
 
+def test_generated_cells_can_be_reduced():
+    designer = cd.TrainingSetDesigner(paper())
+    whole, reduced = (designer.generate(12, 16, reduce_cells=option, random_seed=0) for option in (False, True))
+    np.testing.assert_allclose(icet_vectors(paper(), reduced), icet_vectors(paper(), whole), atol=1e-12)
+    assert reduced.ids == whole.ids and reduced.cost < 0.8 * whole.cost
+
+
 def test_proposed_cells_do_not_alias():
     design = cd.TrainingSetDesigner(ternary(), prior=None).generate(len(ternary()) + 3, 32, effort=0.1, random_seed=0)
     assert np.linalg.matrix_rank(icet_vectors(ternary(), design.structures)) == len(ternary())

@@ -140,6 +140,8 @@ TABLES = {
     'tabs and notes': 'note\tid\tenergy\nfine, really\tce_a\t-1,5\n\tce_b\t\nslow\tce_c\t-1234,25',
     'quoted commas': '"id","energy"\n"ce_a","-1,5"\n"ce_b",""\n"ce_c","-1234,25"\n',
     'aligned': 'id     energy\nce_a     -1.5\nce_b      nan\nce_c -1234.25\n',
+    'values first': 'Energy,ID\n-1.5,ce_a\n,ce_b\n-1234.25,ce_c\n',
+    'rule': 'id|energy\n---|---\nce_a|-1.5\nce_b|\nce_c|-1234.25\n',
     'no header': 'ce_a,-1.5\nce_b,\nce_c,-1234.25\n',
 }
 

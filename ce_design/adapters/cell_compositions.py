@@ -10,11 +10,16 @@ import numpy as np
 from scipy.special import gammaln
 
 from ce_design.adapters.compositions import Region
+from ce_design.adapters.equivalence import project
 from ce_design.adapters.polytope import build_polytopes
 from ce_design.runtime import Array
 
 MAX_EDGES = 2 * 10**7
 MAX_SIZE_SEARCHED = 512
+
+
+class TooManyCompositions(ValueError):
+    """The graph of a cell would not fit in memory."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +120,10 @@ class CellCompositions:
 def smallest_size(region: Region, above: int = 0) -> int | None:
     """The least number of primitive cells, above a given one, that holds an allowed composition."""
     sizes = range(above + 1, MAX_SIZE_SEARCHED + 1) if region.lattice.periodic.any() else ()
-    return next((size for size in sizes if not CellCompositions(region, size).is_empty), None)
+    try:
+        return next((size for size in sizes if not CellCompositions(region, size).is_empty), None)
+    except TooManyCompositions:
+        return None
 
 
 def explain_no_fit(region: Region, size: int, place: str) -> str:
@@ -124,7 +132,9 @@ def explain_no_fit(region: Region, size: int, place: str) -> str:
     culprits = region.blame(lambda part: CellCompositions(part, size).is_empty)
     least = smallest_size(region)
     if least is None:
-        return f'No composition of {place} satisfies {culprits}; widen the constraints.'
+        return (
+            f'No composition of {place} satisfies {culprits}, nor of any cell of a usual size; widen the constraints.'
+        )
     return (
         f'No composition of {place} satisfies {culprits}. The smallest cell that fits has {least} primitive cells '
         f'({least * len(region.lattice)} sites); use such a cell or a multiple of it, or widen the constraints.'
@@ -139,13 +149,12 @@ def _explore(region: Region, size: int) -> list[Layer]:
     rows, lows, highs = region.count_limits(size)
     n_sites = region.sites_per_fraction(size)
     least, most = _count_bounds(rows, lows, highs, n_sites)
-    mixer = np.sqrt(2 + np.arange(len(rows)) * np.pi)
     used, sums, layers = np.zeros(1, dtype=np.int64), np.zeros((1, len(rows))), []
     for index, group in enumerate(region.group_of_fraction):
         end = region.slices[group].stop
         options = np.arange(least[index], most[index] + 1)
         if len(used) * len(options) > MAX_EDGES:
-            raise ValueError(
+            raise TooManyCompositions(
                 f'A cell of {size} primitive cells has too many compositions under these constraints; '
                 'use a smaller cell or narrower ranges.'
             )
@@ -164,7 +173,7 @@ def _explore(region: Region, size: int) -> list[Layer]:
         settled = (limits[0] >= lows) & (limits[1] <= highs)
         sources, counts, left, totals = sources[possible], counts[possible], left[possible], totals[possible]
         # Sums that can no longer break their constraint need not be told apart.
-        marks = np.where(settled[possible], np.pi, totals.round(10)) @ mixer
+        marks = project(np.where(settled[possible], np.pi, totals.round(10)))
         _, first, targets = np.unique(left + 1j * marks.round(9), return_index=True, return_inverse=True)
         used, sums = (n_sites[index] - left[first]) * (index + 1 < end), totals[first]
         layers.append(Layer(sources, targets, counts))

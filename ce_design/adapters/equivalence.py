@@ -36,8 +36,16 @@ def first_equivalents(pool: StructurePool, projections: Array) -> Array:
     return firsts
 
 
+def smallest_cells(pool: StructurePool) -> StructurePool:
+    """Each structure in the smallest cell that repeats to give it."""
+    reduced = [
+        _reduce(pool.forms[form_id], pool.occupation(k), len(pool.lattice)) for k, form_id in enumerate(pool.form_ids)
+    ]
+    return StructurePool.from_blocks(pool.lattice, [(form, occupation[None]) for form, occupation in reduced])
+
+
 def project(vectors: Array) -> Array:
-    """One number per cluster vector, which differs for different vectors."""
+    """One number per vector, which differs for different vectors."""
     return vectors @ np.sin(np.arange(vectors.shape[-1]) ** 2 + 1.0)
 
 

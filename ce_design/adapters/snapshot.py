@@ -1,6 +1,5 @@
 """A ClusterSpace as array tables, which can be pickled and do not change when the original does."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -23,7 +22,7 @@ _snapshots: WeakKeyDictionary[Any, 'Snapshot'] = WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class Terms:
-    """What each cluster of a block adds: Σ weight · Π point function, to a column per term.
+    """What each cluster of an orbit adds: Σ weight · Π point function, to a column per term.
 
     ``functions`` has the shape (number of terms, order); function 0 is the constant, and icet's first is 1.
     """
@@ -145,18 +144,8 @@ def _read(cluster_space: ClusterSpace) -> Snapshot:
             weights += [1 / (len(permutations) * len(clusters))] * len(permutations)
             name = _name(index, radius, [letters[site] for site in clusters[0, :, 0]], vector, len(elements))
             parameters.append((order, radius, element['multiplicity'], index, name))
-        # The clusters of a merged orbit can lie on different sublattices.
-        kinds = defaultdict(list)
-        for position, sites in enumerate(clusters[..., 0].tolist()):
-            kinds[tuple(sizes[site] for site in sites)].append(position)
-        for shape, positions in kinds.items():
-            if np.any(np.array(functions) >= shape):
-                raise ValueError(
-                    f'Orbit {index} merges clusters whose sites allow different numbers of species, so its cluster '
-                    'functions are not defined on all of them; merge only orbits on like sublattices.'
-                )
-            n_entries += prod(shape) * len(elements)
-            terms.append(Terms(clusters[positions], np.array(functions), np.array(columns), np.array(weights)))
+        terms.append(Terms(clusters, np.array(functions), np.array(columns), np.array(weights)))
+        n_entries += prod(sizes[site] for site in clusters[0, :, 0]) * len(elements)
         if n_entries > MAX_TABLE_ENTRIES:
             raise ValueError(
                 f'The cluster space needs tables of over {MAX_TABLE_ENTRIES:,} numbers; '
@@ -192,5 +181,5 @@ def _verify(snapshot: Snapshot, cluster_space: ClusterSpace) -> None:
     if not error < 1e-10:
         raise ValueError(
             f'The tables of this cluster space differ from icet by {error:.1e}, so no result would be safe. '
-            'Use icet 4, and merge only orbits on like sublattices.'
+            'Use icet 4, and build the cluster space from a parent cell with exact symmetry.'
         )

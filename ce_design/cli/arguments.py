@@ -54,6 +54,7 @@ def build_parser() -> argparse.ArgumentParser:
     cells = _add_filters(generate)
     cells.add_argument('--size', type=int, nargs='+', default=[], metavar='N', help='cell sizes, in primitive cells')
     cells.add_argument('--supercell', type=Path, nargs='+', default=[], metavar='FILE', help='cells to use')
+    cells.add_argument('--reduce-cells', action='store_true', help='shrink structures that repeat within their cell')
     _add_objective(generate)
     _add_search(generate)
 

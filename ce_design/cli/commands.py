@@ -140,9 +140,8 @@ def _generate(arguments: Namespace) -> None:
     cells = cells or [Atoms(cell=np.array(form) @ parent) for form in context.settings.get('supercells', ())]
     if not cells or arguments.n_structures is None:
         raise ValueError('Say what to generate: give -n, and --size or --supercell.')
-    _deliver(
-        context, context.designer(()).generate(arguments.n_structures, cells, **context.filters, **_search(arguments))
-    )
+    keywords = context.filters | _search(arguments) | {'reduce_cells': arguments.reduce_cells}
+    _deliver(context, context.designer(()).generate(arguments.n_structures, cells, **keywords))
 
 
 def _prepare_design(arguments: Namespace) -> Context:

@@ -8,6 +8,7 @@ from icet import ClusterSpace
 
 from ce_design.adapters.cell_compositions import CellCompositions
 from ce_design.adapters.compositions import BySpecies, Region, describe_region
+from ce_design.adapters.equivalence import project
 from ce_design.adapters.pool import StructurePool
 from ce_design.adapters.snapshot import Snapshot, take_snapshot
 from ce_design.domains.base import DomainMatrix
@@ -28,8 +29,7 @@ class _AlloysLikeCandidates(DomainMatrix):
     def __init__(self, snapshot: Snapshot, pool: StructurePool, measurable: Information | None) -> None:
         region = describe_region(snapshot.lattice)
         fractions = pool.fractions(region.groups)
-        marks = fractions @ np.sqrt(2 + np.arange(fractions.shape[1]) * np.pi)
-        self._fractions = fractions[np.unique(marks.round(10), return_index=True)[1]]
+        self._fractions = fractions[np.unique(project(fractions).round(10), return_index=True)[1]]
         vectors = Variables(snapshot, region).alloy_vectors(self._fractions)
         if measurable is not None:
             vectors -= vectors @ measurable.null_space @ measurable.null_space.T

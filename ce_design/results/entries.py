@@ -78,5 +78,5 @@ def write_structures(path: Path, structures: Atoms | list[Atoms], format: str, o
     except Exception as error:
         raise ValueError(
             f'ASE could not write the format {format} ({type(error).__name__}: {error}); pass the options that its '
-            'writer needs to write() in Python, or choose another format.'
+            'writer needs to write() in Python, write one folder per structure, or choose another format.'
         ) from error

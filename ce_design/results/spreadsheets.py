@@ -26,7 +26,7 @@ class Table:
 
 
 def read_table(path: Path, value_column: str | None, id_column: str | None) -> Table:
-    """Read two columns, named in any letter case. Title rows and empty rows are passed over."""
+    """Read two columns, named in any letter case and spacing. Title rows and empty rows are passed over."""
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f'{path} is larger than {MAX_BYTES:,} bytes; give a table with one row per structure.')
     try:
@@ -36,7 +36,7 @@ def read_table(path: Path, value_column: str | None, id_column: str | None) -> T
     splits = {delimiter: _split(text, delimiter) for delimiter in ('\t', ';', '|', ',', ' ')}
     delimiter = max(splits, key=lambda d: round(_regularity(splits[d]) - 0.3 * (d in ', ') - 0.1 * (d == ' '), 6))
     header, rows = _find_header(path, splits[delimiter], value_column)
-    id_place = _find_id_column(path, header, rows, id_column)
+    id_place = _find_id_column(path, header, rows, id_column, value_column)
     value_place = _find_value_column(path, header, rows, value_column, id_place)
 
     entries = []
@@ -66,7 +66,7 @@ def _split(text: str, delimiter: str) -> Rows:
         return []
     if delimiter == ' ':
         rows = [(line, [cell for cell in cells if cell]) for line, cells in rows]
-    return [(line, cells) for line, cells in rows if any(cells)]
+    return [(line, cells) for line, cells in rows if any(map(_simplify, cells))]
 
 
 def _regularity(rows: Rows) -> float:
@@ -83,25 +83,30 @@ def _is_value(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(_tidy(cell)))
 
 
+def _simplify(name: str) -> str:
+    return re.sub(r'[\W_]+', '', name.lower())
+
+
+def _is_own_id(cell: str) -> bool:
+    return cell.lower().startswith('ce_') and cell.lower() != 'ce_id'
+
+
 def _find_header(path: Path, rows: Rows, value_column: str | None) -> tuple[list[str], Rows]:
     """The header is the row that names the value column, or else the last one above the first values."""
-    named = [k for k, (_, cells) in enumerate(rows) if value_column and value_column.lower() in map(str.lower, cells)]
-    if named and len(rows[named[0]][1]) > 1:
-        return rows[named[0]][1], rows[named[0] + 1 :]
-    is_data = [
-        any(map(_is_value, cells[1:])) or cells[0].lower().startswith('ce_') and cells[0].lower() != 'ce_id'
-        for _, cells in rows
-    ]
-    headers = [k for k in range(1, len(rows)) if is_data[k] and not is_data[k - 1] and any(rows[k - 1][1][1:])]
-    if headers:
-        return rows[headers[0] - 1][1], rows[headers[0] :]
+    for index, (_, cells) in enumerate(rows):
+        if value_column and len(cells) > 1 and _simplify(value_column) in map(_simplify, cells):
+            return cells, rows[index + 1 :]
+    is_data = [len(cells) > 1 and any(_is_value(cell) or _is_own_id(cell) for cell in cells) for _, cells in rows]
+    for index in range(1, len(rows)):
+        if is_data[index] and not is_data[index - 1] and any(rows[index - 1][1][1:]):
+            return rows[index - 1][1], rows[index:]
     if any(is_data) and all(len(cells) == 2 for _, cells in rows[is_data.index(True) :]):
         return ['', value_column or 'value'], rows[is_data.index(True) :]
     raise ValueError(f'{path} has no header with an id column and a value column above rows of numbers; add one.')
 
 
 def _place(path: Path, header: list[str], name: str) -> int:
-    places = [place for place, cell in enumerate(header) if cell.lower() == name.lower()]
+    places = [place for place, cell in enumerate(header) if _simplify(cell) == _simplify(name)]
     if len(places) != 1:
         count = 'no column' if not places else 'several columns'
         raise ValueError(f'{path} has {count} named {name!r}; its columns are {", ".join(map(repr, header))}.')
@@ -112,14 +117,20 @@ def _column(rows: Rows, place: int) -> list[str]:
     return [cells[place] for _, cells in rows if place < len(cells) and cells[place]]
 
 
-def _find_id_column(path: Path, header: list[str], rows: Rows, name: str | None) -> int:
-    filled = [place for place in range(len(header)) if _column(rows, place)]
-    if not filled:
-        raise ValueError(f'{path} has a header but no rows; add one row per result.')
-    own = [place for place in filled if _column(rows, place)[0].lower().startswith('ce_')]
-    if name is not None and name.lower() in map(str.lower, header):
+def _find_id_column(path: Path, header: list[str], rows: Rows, name: str | None, value_column: str | None) -> int:
+    """The named column, or that with a campaign's ids, or else the first with text or whole numbers."""
+    if name and _simplify(name) in map(_simplify, header):
         return _place(path, header, name)
-    return (own or filled)[0]
+    taken = _place(path, header, value_column) if value_column else None
+    columns = {place: _column(rows, place) for place in range(len(header)) if place != taken}
+    own = [place for place, cells in columns.items() if any(map(_is_own_id, cells))]
+    fractional = re.compile(r'[-−]|.*[.,]\d*[1-9]')
+    others = [
+        k for k, cells in columns.items() if cells and not any(_is_value(c) and fractional.match(c) for c in cells)
+    ]
+    if not own and not others:
+        raise ValueError(f'{path} has no column of ids; add one, with a row for each result.')
+    return (own or others)[0]
 
 
 def _find_value_column(path: Path, header: list[str], rows: Rows, name: str | None, id_place: int) -> int:
