@@ -21,6 +21,7 @@ from ce_design.results.design import Design
 from ce_design.runtime import Array
 
 TRIANGLE = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])
+MOST_PREDICTIONS = 20_000
 
 
 def plot_tau_vs_composition(
@@ -137,7 +138,7 @@ def plot_hull(fit: Fit, candidates: Structures = (), *, species: str | None = No
     """Calculated values, and predictions with error bars, against the fraction of one species.
 
     With one free fraction this shows mixing energies and their hull. With more, it shows the height above
-    the hull, where the ground states lie at zero.
+    the hull, where the ground states lie at zero. Only the 20,000 predictions nearest the hull are drawn.
     """
     table, ax = fit.hull(candidates), _axes(ax)
     fractions = table.drop(columns=['calculated', 'value', 'deviation', 'height'])
@@ -153,9 +154,9 @@ def plot_hull(fit: Fit, candidates: Structures = (), *, species: str | None = No
         else table['height']
     )
     known = table['calculated']
-    if not known.all():
-        bars = 1000 * _finite(table['deviation'][~known].to_numpy())
-        ax.errorbar(x[~known], y[~known], bars, fmt='.', color='C0', alpha=0.4, elinewidth=0.5, label='Predicted')
+    if len(shown := table['height'][~known].nsmallest(MOST_PREDICTIONS).index):
+        bars = 1000 * _finite(table['deviation'][shown].to_numpy())
+        ax.errorbar(x[shown], y[shown], bars, fmt='.', color='C0', alpha=0.4, elinewidth=0.5, label='Predicted')
     ax.plot(x[known], y[known], 's', color='C1', markersize=3.5, label='Calculated', zorder=3)
     ax.plot(x[hull.index], y[hull.index], 'o-' if is_line else 'o', color='k', fillstyle='none', label='Hull', zorder=4)
     ax.set(xlabel=f'Fraction of {species}', ylabel=f'{"Mixing energy" if is_line else "Above the hull"} (meV per site)')

@@ -11,6 +11,7 @@ from systems import plain_tau, second_moments
 
 import ce_design as cd
 from ce_design.search import chains
+from ce_design.search.bracket import Bracket
 from ce_design.search.tau import Objective
 
 seeds = st.integers(0, 10_000)
@@ -99,6 +100,28 @@ def test_targets(seed):
             lambda s: costs[s].sum() < costs[cheapest.indices].sum() or len(s) == 4 and s == [0, 1, 2, 3],
         )
     )
+
+
+@given(seeds, st.booleans(), st.booleans())
+def test_the_bracket_closes_on_any_falling_curve(seed, is_count, is_smooth):
+    rng = np.random.default_rng(seed)
+    taus = 1 / np.cumsum(np.linspace(1, 0.5, 3000) if is_smooth else rng.exponential(size=3000) ** 4)
+    answer = rng.integers(1, 3000)
+    bracket, amount, n_attempts = Bracket(taus[answer], 0, 2999, is_count), 10, 0
+    while amount is not None:
+        bracket.record(amount, np.interp(amount, np.arange(3000), taus))
+        amount, n_attempts = bracket.next_amount(), n_attempts + 1
+    assert bracket.low < answer + 1e-6 and taus[int(np.ceil(bracket.high))] <= taus[answer]
+    assert bracket.high - bracket.low <= (1 if is_count else 0.0031 * bracket.high)
+    assert n_attempts <= (10 if is_smooth else 30)
+
+
+def test_free_rows_that_reach_the_target_cost_nothing():
+    rows, domain, prior, costs = small_problem(1)
+    costs[:6] = 0
+    target = 1.01 * plain_tau(rows[:6], domain, prior)
+    found = cd.select_rows(rows, domain=domain, prior=prior, target_tau=target, cost=costs, random_seed=0)
+    assert found.tau <= target and not costs[found.indices].any()
 
 
 @given(seeds)

@@ -14,6 +14,9 @@ from ce_design.domains.hull import HullFinder, overall_fractions
 from ce_design.runtime import Array, Seed, one_thread, progress_bar, read_only, resolve_seed
 from ce_design.search.checks import check_count
 
+# A pass over a large pool takes about as long for this many draws as for one.
+DRAWS_PER_PASS = 20
+
 
 class Posterior(Protocol):
     """What this domain needs of a :class:`Fit`."""
@@ -54,11 +57,12 @@ class GroundStateDomain(EmpiricalDomain):
         firsts = first_equivalents(pool, project(vectors))
         finder, counts = HullFinder(overall_fractions(pool)[1]), np.zeros(len(pool))
         with one_thread(), progress_bar('Sampling hulls', check_count(n_samples, 'n_samples')) as bar:
-            for parameters in fit.sample_parameters(n_samples, rng):
-                energies = vectors @ parameters + fit.sigma * rng.standard_normal(len(pool))
-                energies[: len(known)] = fit.values[known]
-                counts += finder.heights(energies[firsts]) == 0
-                bar.update()
+            for draws in np.array_split(fit.sample_parameters(n_samples, rng), -(-n_samples // DRAWS_PER_PASS)):
+                for energies in draws @ vectors.T:
+                    energies += fit.sigma * rng.standard_normal(len(pool))
+                    energies[: len(known)] = fit.values[known]
+                    counts += finder.heights(energies[firsts]) == 0
+                    bar.update()
         self.probabilities = read_only(counts[len(known) :] / n_samples)
         if not self.probabilities.any():
             raise ValueError('No candidate has a chance of lying on the hull, so it is settled; try larger candidates.')

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ce_design.runtime import Array, Seed, one_thread, read_only, resolve_seed
+from ce_design.search.bracket import Bracket
 from ce_design.search.checks import (
     as_numbers,
     check_amounts,
@@ -131,7 +132,7 @@ class Selector:
         return solve(self._given, self._pool, Limits(self._costs, picks, max(budget - spent, 1e-300)), options)
 
     def _reach(self, request: Request, target: float, options: SearchOptions) -> RowSelection:
-        """Bisect for the least count, or the least cost, at which the search reaches the target."""
+        """Find the least count, or the least cost, at which the search reaches the target."""
         options = replace(options, use_all_time=False)
         n_required, spent = len(self._required), self._required_costs.sum()
         nothing = solve(self._given, self._pool, Limits(self._costs, 0), options)
@@ -156,27 +157,27 @@ class Selector:
             found = self._solve(None, amount or step, options)
             return found if n_required + len(found.indices) <= most else self._solve(int(most), amount, options)
 
-        high = min(low + step, ceiling)
-        while (best := attempt(high)).tau > target:
-            if best.stop_reason == 'interrupted':
-                return best
-            if high >= ceiling:
-                raise ValueError(
-                    f'The target τ is {target:.4g}, but the given count or budget reaches only {best.tau:.4g}; '
-                    'raise one of them, or the target.'
-                )
-            low, high = high, min(high * (4 if request.by_cost else 2), ceiling)
-        while high - low > (0.003 * high if request.by_cost else 1):
-            if best.stop_reason == 'interrupted' or perf_counter() > options.deadline:
-                return best if best.stop_reason != 'finished' else replace(best, stop_reason='time limit')
-            middle = (low + high) / 2 if request.by_cost else (low + high) // 2
-            if request.by_cost and not n_required and middle < self._costs.min():
+        bracket, best = Bracket(target, low, ceiling, is_count=not request.by_cost), None
+        amount: float | None = min(low + step, ceiling)
+        while amount is not None:
+            trial = attempt(amount)
+            bracket.record(amount, trial.tau)
+            best = trial if trial.tau <= target else best
+            if trial.stop_reason == 'interrupted':
+                return replace(best or trial, stop_reason='interrupted')
+            amount = bracket.next_amount()
+            # Below the cost of one more structure, every budget gives the same design, or none.
+            if request.by_cost and (
+                bracket.high < spent + step or (amount or 0) < self._costs.min() * (not n_required)
+            ):
                 break
-            trial = attempt(middle)
-            if trial.tau <= target:
-                best, high = trial, middle
-            else:
-                best, low = replace(best, stop_reason=trial.stop_reason), middle
+            if best and amount is not None and perf_counter() > options.deadline:
+                return replace(best, stop_reason='time limit')
+        if best is None:
+            raise ValueError(
+                f'The target τ is {target:.4g}, but the given count or budget reaches only {trial.tau:.4g}; '
+                'raise one of them, or the target.'
+            )
         return best
 
     def _explain_infinite(self, request: Request, found: RowSelection) -> str:
