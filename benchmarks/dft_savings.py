@@ -115,10 +115,10 @@ def draw(curves, axis, names, path):
             ylabel='Held-out error (meV per site)',
         )
         for own_axis in (ax.xaxis, ax.yaxis) if axis == 'count' else (ax.yaxis,):
-            own_axis.set_major_locator(plt.LogLocator(subs=(1, 2, 3, 5) if own_axis is ax.yaxis else (1, 2, 5)))
+            own_axis.set_major_locator(plt.LogLocator(subs=(1, 1.5, 2, 3, 5, 7) if own_axis is ax.yaxis else (1, 2, 5)))
             own_axis.set_major_formatter('{x:g}')
-            own_axis.set_minor_formatter('')
-    axes.flat[0].legend(fontsize='small')
+        ax.tick_params(which='minor', labelleft=False, labelbottom=False)
+    figure.legend(*ax.get_legend_handles_labels(), loc='outside upper center', ncols=7, frameon=False)
     figure.savefig(path, dpi=90)
 
 

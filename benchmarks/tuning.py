@@ -45,5 +45,6 @@ if __name__ == '__main__':
         table = results.pivot_table('error', 'variant', 'set', sort=False)
         table -= table.loc['defaults']
         wins = sum(table.drop(columns=name).mean(axis=1) > 0 for name in table)
-        summary = table.round(1).assign(mean=table.mean(axis=1).round(1), folds_that_keep_the_default=wins)
-        show(f'{fitter}: change in the held-out error, in percent (logarithmic)', summary.iloc[1:].reset_index())
+        summary = (100 * np.expm1(table.assign(mean=table.mean(axis=1)) / 100)).round(1)
+        summary['folds that keep the default'] = wins
+        show(f'{fitter}: change in the held-out error, in percent', summary.iloc[1:].reset_index())

@@ -182,9 +182,10 @@ def test_generate_keeps_adsorbates_apart():
 
 def test_generate_spends_a_budget_on_cells():
     designer = cd.TrainingSetDesigner(ternary())
-    design = designer.generate(20, [4, 12, 27], budget=20_000, random_seed=0)
+    design = designer.generate(20, [4, 12, 27], budget=20_000, hedge=False, random_seed=0)
     assert design.cost <= 20_000 and {len(s) for s in design.structures} == {4, 12}
-    assert design.tau < 1.03 * designer.generate(20, [4, 12, 27], random_seed=0).tau
+    unlimited, smallest = (designer.generate(20, sizes, hedge=False, random_seed=0) for sizes in ([4, 12, 27], 4))
+    assert design.tau < min(1.12 * unlimited.tau, smallest.tau)
     assert designer.generate(10, [4, 12], budget=70, cost=len, random_seed=0).cost <= 70
     with pytest.raises(ValueError, match='cheapest 20 structures found cost 34560'):
         designer.generate(20, 12, budget=1000)
