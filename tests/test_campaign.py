@@ -43,22 +43,23 @@ def test_three_rounds_with_relaxations_and_losses(tmp_path):
     cs = ClusterSpace(bulk('Pd', a=3.9), [5.6, 4.0], ['Au', 'Cu', 'Pd'])
     unseen = cd.sample_candidates(cs, 25, [7, 8], random_seed=0)
     truth = np.array([relax(structure).get_potential_energy() / len(structure) for structure in unseen])
-    # Small rounds, because twenty structures already reach the truncation error of this cluster space.
-    cd.TrainingSetDesigner(cs, cd.enumerate_candidates(cs, 6)).select(7, random_seed=0).write(tmp_path / 'campaign.db')
+    # A small first round, because twenty structures already reach the truncation error of this cluster space.
+    cd.TrainingSetDesigner(cs, cd.enumerate_candidates(cs, 6)).select(6, random_seed=0).write(tmp_path / 'campaign.db')
     campaign, errors = cd.Campaign(tmp_path / 'campaign.db'), []
-    for number in range(3):
+    for number, count in enumerate([6, 10, 12]):
         if number:
-            campaign.add(campaign.designer().select(7, random_seed=number))
+            campaign.add(campaign.designer().select(count, random_seed=number))
         lost, broken, *others = campaign.export(tmp_path / 'runs')
         (broken / 'relaxed.traj').write_text('killed')
         for folder in others:
             ase.io.write(folder / 'relaxed.traj', relax(ase.io.read(folder / 'POSCAR')))
         report = campaign.add_results(tmp_path / 'runs')
-        assert len(report.recorded) == 5 and lost.name in report.missing and 'cannot read' in report.failed[broken.name]
+        assert len(report.recorded) == count - 2 and lost.name in report.missing
+        assert 'cannot read' in report.failed[broken.name]
         assert campaign.mark_failed() == [lost.name]
         errors.append(np.sqrt(np.mean((campaign.fit().predict(unseen)[0] - truth) ** 2)))
     assert errors[1] < errors[0] and errors[2] < 0.8 * errors[0]
-    assert len(campaign.status().ids('done')) == 15 and len(campaign.status().ids('failed')) == 6
+    assert len(campaign.status().ids('done')) == 22 and len(campaign.status().ids('failed')) == 6
 
 
 def test_results_without_ids_find_their_rows(cs, tmp_path):
