@@ -34,7 +34,7 @@ def measure(name, folder, n_splits):
                 picked = pool[designer.select(round(multiple * data.rank), effort=0.2, random_seed=seed).indices]
                 for fitter in ('Bayesian', 'least squares')[: 1 + (multiple >= 1)]:
                     error = rms(data.vectors[held_out] @ FITTERS[fitter](data, picked) - data.values[held_out])
-                    rows.append((name, variant, fitter, 100 * np.log(error)))
+                    rows.append((name, variant, fitter, np.log(error)))
     return pd.DataFrame(rows, columns=['set', 'variant', 'fitter', 'error'])
 
 
@@ -45,6 +45,6 @@ if __name__ == '__main__':
         table = results.pivot_table('error', 'variant', 'set', sort=False)
         table -= table.loc['defaults']
         wins = sum(table.drop(columns=name).mean(axis=1) > 0 for name in table)
-        summary = (100 * np.expm1(table.assign(mean=table.mean(axis=1)) / 100)).round(1)
+        summary = (100 * np.expm1(table.assign(mean=table.mean(axis=1)))).round(1)
         summary['folds that keep the default'] = wins
         show(f'{fitter}: change in the held-out error, in percent', summary.iloc[1:].reset_index())

@@ -198,8 +198,8 @@ class Design(Report):
     def _facts(self) -> list[tuple[str, str]]:
         base = f', on top of {self.n_base_structures} base structures' if self.n_base_structures else ''
         facts = [('structures', f'{len(self)}{base}'), ('tau', f'{self.tau:.4g}')]
-        if self.lower_bound is not None:
-            percent = int(100 * self.lower_bound / self.tau)
+        if self.efficiency is not None:
+            percent = int(100 * self.efficiency)
             facts.append(('lower bound', f'{self.lower_bound:.4g} (efficiency at least {percent}%)'))
         facts += [('cost', f'{self.cost:,.6g}'), ('domain', self.domain.description), ('prior', name_prior(self.prior))]
         stopped = [] if self.stop_reason == 'finished' else [('stopped by', self.stop_reason)]

@@ -157,6 +157,8 @@ class Selector:
             found = self._solve(None, amount or step, options)
             return found if n_required + len(found.indices) <= most else self._solve(int(most), amount, options)
 
+        # No budget below this buys another design: it pays for one cheapest row, or for the free ones alone.
+        least = spent + (self._costs.min() or 0.99 * step) if request.by_cost else 0
         bracket, best = Bracket(target, low, ceiling, is_count=not request.by_cost), None
         amount: float | None = min(low + step, ceiling)
         while amount is not None:
@@ -165,12 +167,7 @@ class Selector:
             best = trial if trial.tau <= target else best
             if trial.stop_reason == 'interrupted':
                 return replace(best or trial, stop_reason='interrupted')
-            amount = bracket.next_amount()
-            # Below the cost of one more structure, every budget gives the same design, or none.
-            if request.by_cost and (
-                bracket.high < spent + step or (amount or 0) < self._costs.min() * (not n_required)
-            ):
-                break
+            amount = bracket.next_amount() if bracket.high > least else None
             if best and amount is not None and perf_counter() > options.deadline:
                 return replace(best, stop_reason='time limit')
         if best is None:
@@ -178,7 +175,7 @@ class Selector:
                 f'The target τ is {target:.4g}, but the given count or budget reaches only {trial.tau:.4g}; '
                 'raise one of them, or the target.'
             )
-        return best
+        return replace(best, stop_reason=trial.stop_reason)
 
     def _explain_infinite(self, request: Request, found: RowSelection) -> str:
         domain = self._given.domain
