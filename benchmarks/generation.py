@@ -11,11 +11,11 @@ from joblib import Parallel, delayed
 from mchammer.calculators import ClusterExpansionCalculator
 
 import ce_design as cd
-from ce_design.adapters.compact_cells import read_supercell
-from ce_design.adapters.compositions import describe_region
-from ce_design.adapters.snapshot import take_snapshot
+from ce_design.adapters.cluster_tables import take_snapshot
+from ce_design.candidates.compact_cells import read_supercell
 from ce_design.candidates.sampling import build_walkers
 from ce_design.candidates.walk_kernel import Score
+from ce_design.compositions.region import describe_region
 
 METALS = ['Ag', 'Au', 'Cu', 'Pd', 'Pt']
 # Number of species, cutoffs and the largest enumerated cell.

@@ -6,7 +6,7 @@ from common import parse, show
 from datasets import load
 
 import ce_design as cd
-from ce_design.domains.hull import HullFinder
+from ce_design.compositions.hull import HullFinder
 
 TOLERANCE, FIRST_BATCH, BATCH = 1e-3, 10, 3
 

@@ -11,14 +11,14 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 from numpy.typing import ArrayLike
 
-from ce_design.adapters.compositions import BySpecies, nest
-from ce_design.adapters.snapshot import take_snapshot
+from ce_design._support.parallel import Array
+from ce_design.adapters.cluster_tables import take_snapshot
 from ce_design.adapters.structures import Structures
-from ce_design.designer import TrainingSetDesigner
+from ce_design.compositions.region import BySpecies, nest
+from ce_design.design.design import Design
+from ce_design.design.designer import TrainingSetDesigner
 from ce_design.domains.base import DomainMatrix
-from ce_design.fitting import Fit
-from ce_design.results.design import Design
-from ce_design.runtime import Array
+from ce_design.fitting.fit import Fit
 
 TRIANGLE = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])
 MOST_PREDICTIONS = 20_000

@@ -22,15 +22,15 @@ from systems import (
 )
 
 import ce_design as cd
-from ce_design.adapters.cell_compositions import CellCompositions
-from ce_design.adapters.compact_cells import read_supercell
-from ce_design.adapters.compositions import describe_region
-from ce_design.adapters.snapshot import take_snapshot
+from ce_design.adapters.cluster_tables import take_snapshot
+from ce_design.candidates.compact_cells import read_supercell
 from ce_design.candidates.distances import DistanceFilter
-from ce_design.candidates.moves import composition_moves
 from ce_design.candidates.walk_kernel import Score
 from ce_design.candidates.walker import Walker
-from ce_design.results.entries import structure_ids
+from ce_design.compositions.cell_compositions import CellCompositions
+from ce_design.compositions.moves import composition_moves
+from ce_design.compositions.region import describe_region
+from ce_design.io.export import structure_ids
 
 
 def sorted_vectors(cs, structures):

@@ -10,9 +10,9 @@ from icet import ClusterSpace, StructureContainer
 from systems import SYSTEMS, icet_vectors, paper, random_occupation, small_pool, ternary
 
 import ce_design as cd
-from ce_design.adapters.equivalence import structure_keys
-from ce_design.adapters.snapshot import take_snapshot
+from ce_design.adapters.cluster_tables import take_snapshot
 from ce_design.adapters.structures import take_in
+from ce_design.lattice.equivalence import structure_keys
 
 
 def keys(cs, structures):

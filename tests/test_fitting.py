@@ -5,8 +5,8 @@ from systems import adsorbates, icet_vectors, paper, slab, small_pool, ternary
 from trainstation import Optimizer
 
 import ce_design as cd
-from ce_design.domains.hull import HullFinder
-from ce_design.fitting import EXPONENT_SPREAD
+from ce_design.compositions.hull import HullFinder
+from ce_design.fitting.fit import EXPONENT_SPREAD
 
 SIGMA = 0.002
 

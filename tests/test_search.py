@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from systems import plain_tau, second_moments
 
 import ce_design as cd
+from ce_design.linear_model.tau import Objective
 from ce_design.search import chains
 from ce_design.search.bracket import Bracket
-from ce_design.search.tau import Objective
 
 seeds = st.integers(0, 10_000)
 

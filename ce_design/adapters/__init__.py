@@ -1,1 +1,1 @@
-"""The only home of icet's conventions: lattices, cluster vectors, compositions and mapping."""
+"""All that wraps icet and mchammer: cluster spaces as tables, cluster vectors, containers and files."""

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ce_design.adapters.pool import StructurePool
-from ce_design.adapters.supercells import locate_points
-from ce_design.runtime import Array, compiled, progress_bar, run_jobs
+from ce_design._support.parallel import Array, compiled, progress_bar, run_jobs
+from ce_design.lattice.pool import StructurePool
+from ce_design.lattice.supercells import locate_points
 
 LOOKUPS_PER_JOB = 2e8
 # Added to the occupation of a changing site, so that the high bits of a row sum that site's place values.

@@ -8,13 +8,13 @@ import numpy as np
 from ase import Atoms
 from icet import ClusterSpace, StructureContainer
 
-from ce_design.adapters.ideal import EXACT, ON_LATTICE, read_ideal
-from ce_design.adapters.lattice import Lattice
-from ce_design.adapters.mapping import Mapper
-from ce_design.adapters.pool import StructurePool
-from ce_design.adapters.snapshot import Snapshot, take_snapshot
-from ce_design.runtime import Array, progress_bar
-from ce_design.search.checks import list_some
+from ce_design._support.checks import list_some
+from ce_design._support.parallel import Array, progress_bar
+from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
+from ce_design.lattice.lattice import Lattice
+from ce_design.lattice.pool import StructurePool
+from ce_design.mapping.ideal import EXACT, ON_LATTICE, read_ideal
+from ce_design.mapping.relaxed import Mapper
 
 Structures: TypeAlias = Iterable[Atoms] | StructureContainer | Atoms
 

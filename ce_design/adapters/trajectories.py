@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ce_design.adapters.pool import StructurePool
-from ce_design.adapters.snapshot import Snapshot
+from ce_design._support.checks import check_count
+from ce_design._support.parallel import Array
+from ce_design.adapters.cluster_tables import Snapshot
 from ce_design.adapters.structures import take_in
-from ce_design.runtime import Array
-from ce_design.search.checks import check_count
+from ce_design.lattice.pool import StructurePool
 
 DataContainers = Any
 

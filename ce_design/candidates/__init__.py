@@ -1,1 +1,1 @@
-"""Enumerating, sampling, filtering and generating structures."""
+"""The structures to choose from, enumerated or sampled."""

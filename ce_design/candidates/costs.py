@@ -6,9 +6,9 @@ import numpy as np
 from ase import Atoms
 from numpy.typing import ArrayLike
 
+from ce_design._support.checks import check_amounts
+from ce_design._support.parallel import Array
 from ce_design.adapters.structures import Intake
-from ce_design.runtime import Array
-from ce_design.search.checks import check_amounts
 
 Cost = Callable[[Atoms], float] | ArrayLike | None
 

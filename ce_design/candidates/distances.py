@@ -6,11 +6,11 @@ import numpy as np
 from ase.data import atomic_numbers
 from ase.neighborlist import neighbor_list
 
+from ce_design._support.checks import check_positive
+from ce_design._support.parallel import Array
 from ce_design.adapters.counting import Block, build_counter, count_pool
-from ce_design.adapters.lattice import Lattice
-from ce_design.adapters.pool import StructurePool
-from ce_design.runtime import Array
-from ce_design.search.checks import check_positive
+from ce_design.lattice.lattice import Lattice
+from ce_design.lattice.pool import StructurePool
 
 # In Å, by pair of species; one species stands for a pair of its own kind.
 MinDistance = Mapping[str | tuple[str, str], float]

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 from icet import ClusterSpace
 
-from ce_design.adapters.cell_compositions import CellCompositions, explain_no_fit
-from ce_design.adapters.compositions import BySpecies, Region, describe_region
-from ce_design.adapters.pool import StructurePool
-from ce_design.adapters.snapshot import take_snapshot
-from ce_design.adapters.supercells import all_forms, cell_symmetry, distinct_forms
+from ce_design._support.checks import check_count
+from ce_design._support.parallel import Array, compiled, progress_bar, run_jobs
+from ce_design.adapters.cluster_tables import take_snapshot
 from ce_design.candidates.distances import DistanceFilter, MinDistance
-from ce_design.runtime import Array, compiled, progress_bar, run_jobs
-from ce_design.search.checks import check_count
+from ce_design.compositions.cell_compositions import CellCompositions, explain_no_fit
+from ce_design.compositions.region import BySpecies, Region, describe_region
+from ce_design.lattice.pool import StructurePool
+from ce_design.lattice.supercells import all_forms, cell_symmetry, distinct_forms
 
 MAX_SIZE = 256
 OCCUPATIONS_PER_JOB = 2e6

@@ -5,18 +5,18 @@ from collections.abc import Mapping
 import numpy as np
 from icet import ClusterSpace
 
-from ce_design.adapters.cell_compositions import CellCompositions, explain_no_fit
-from ce_design.adapters.compact_cells import Supercells, resolve_supercells
-from ce_design.adapters.compositions import BySpecies, Region, describe_region
-from ce_design.adapters.equivalence import structure_keys
-from ce_design.adapters.pool import StructurePool
-from ce_design.adapters.snapshot import take_snapshot
-from ce_design.adapters.supercells import count_cells
+from ce_design._support.checks import check_count
+from ce_design._support.parallel import Array, Seed, progress_bar, resolve_seed
+from ce_design.adapters.cluster_tables import take_snapshot
+from ce_design.candidates.compact_cells import Supercells, resolve_supercells
 from ce_design.candidates.distances import DistanceFilter, MinDistance
-from ce_design.candidates.moves import composition_moves
 from ce_design.candidates.walker import Walker
-from ce_design.runtime import Array, Seed, progress_bar, resolve_seed
-from ce_design.search.checks import check_count
+from ce_design.compositions.cell_compositions import CellCompositions, explain_no_fit
+from ce_design.compositions.moves import composition_moves
+from ce_design.compositions.region import BySpecies, Region, describe_region
+from ce_design.lattice.equivalence import structure_keys
+from ce_design.lattice.pool import StructurePool
+from ce_design.lattice.supercells import count_cells
 
 MAX_TOTAL_SITES = 10**9
 STRUCTURES_PER_DRAW = 20_000

@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 from ase import Atoms
 
-from ce_design.adapters.cell_compositions import CellCompositions
+from ce_design._support.parallel import Array
 from ce_design.adapters.counting import Counter, build_counter
-from ce_design.adapters.pool import StructurePool
-from ce_design.adapters.supercells import locate_points
 from ce_design.candidates.distances import DistanceFilter
 from ce_design.candidates.walk_kernel import Cell, Score, walk
-from ce_design.runtime import Array
+from ce_design.compositions.cell_compositions import CellCompositions
+from ce_design.lattice.pool import StructurePool
+from ce_design.lattice.supercells import locate_points
 
 CHANGE_SHARE = 0.4
 REPAIR_STEPS_PER_SITE = 20

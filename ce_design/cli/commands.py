@@ -10,14 +10,14 @@ import numpy as np
 from ase import Atoms
 
 import ce_design as cd
+from ce_design._support.atomic import check_writable, staged
+from ce_design.adapters.cluster_tables import take_snapshot
 from ce_design.adapters.icet_files import holds_structures, is_icet_file
-from ce_design.adapters.snapshot import take_snapshot
 from ce_design.cli import options
 from ce_design.domains.defaults import ORDERED_SIZE
-from ce_design.results.atomic import check_writable, staged
-from ce_design.results.database import is_campaign
-from ce_design.results.entries import output_format
-from ce_design.results.sources import read_structures
+from ce_design.io.campaign_file import is_campaign
+from ce_design.io.export import output_format
+from ce_design.io.sources import read_structures
 
 
 class Context:

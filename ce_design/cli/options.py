@@ -10,8 +10,8 @@ from ase.data import atomic_numbers
 from icet import ClusterSpace
 
 from ce_design.adapters.icet_files import build_cluster_space, from_recipe, to_recipe
-from ce_design.adapters.parent import symmetrize_parent
-from ce_design.results.sources import read_structures
+from ce_design.io.sources import read_structures
+from ce_design.lattice.parent import symmetrize_parent
 
 ONE_SUBLATTICE = ('sc', 'fcc', 'bcc', 'hcp', 'diamond')
 # Placeholder formulas: H marks the first sublattice and He the second.

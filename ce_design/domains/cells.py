@@ -7,18 +7,18 @@ import numpy as np
 from ase import Atoms
 from icet import ClusterSpace
 
-from ce_design.adapters.cell_compositions import CellCompositions, explain_no_fit
-from ce_design.adapters.compact_cells import read_supercell
-from ce_design.adapters.compositions import BySpecies, Region, describe_region
-from ce_design.adapters.pool import StructurePool
-from ce_design.adapters.snapshot import Snapshot, take_snapshot
-from ce_design.adapters.supercells import count_cells, distinct_forms
+from ce_design._support.checks import check_count
+from ce_design._support.parallel import Array
+from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
+from ce_design.candidates.compact_cells import read_supercell
+from ce_design.compositions.cell_compositions import CellCompositions, explain_no_fit
+from ce_design.compositions.region import BySpecies, Region, describe_region
 from ce_design.domains.base import DomainMatrix
-from ce_design.domains.cell_average import CellAverager
 from ce_design.domains.crystals import locate_composition
-from ce_design.domains.moments import Variables
-from ce_design.runtime import Array
-from ce_design.search.checks import check_count
+from ce_design.domains.exact.cell_average import CellAverager
+from ce_design.domains.exact.moments import Variables
+from ce_design.lattice.pool import StructurePool
+from ce_design.lattice.supercells import count_cells, distinct_forms
 
 MAX_ORDERED_SIZE = 32
 

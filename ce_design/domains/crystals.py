@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 from icet import ClusterSpace
 
-from ce_design.adapters.cell_compositions import CellCompositions, smallest_size
-from ce_design.adapters.compact_cells import propose_forms
-from ce_design.adapters.compositions import BySpecies, Linear, Region, describe_region
-from ce_design.adapters.polytope import build_polytopes
-from ce_design.adapters.pool import StructurePool
-from ce_design.adapters.snapshot import Snapshot, take_snapshot
+from ce_design._support.checks import check_positive
+from ce_design._support.parallel import Array
+from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
+from ce_design.candidates.compact_cells import propose_forms
+from ce_design.compositions.cell_compositions import CellCompositions, smallest_size
+from ce_design.compositions.polytope import build_polytopes
+from ce_design.compositions.region import BySpecies, Linear, Region, describe_region
 from ce_design.domains.base import DomainMatrix
-from ce_design.domains.moments import Variables
-from ce_design.runtime import Array
-from ce_design.search.checks import check_positive
+from ce_design.domains.exact.moments import Variables
+from ce_design.lattice.pool import StructurePool
 
 SAMPLE_SITES = 100
 

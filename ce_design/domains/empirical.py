@@ -6,14 +6,14 @@ import numpy as np
 from icet import ClusterSpace
 from numpy.typing import ArrayLike
 
-from ce_design.adapters.compositions import Region
-from ce_design.adapters.pool import StructurePool
-from ce_design.adapters.snapshot import Snapshot, take_snapshot
+from ce_design._support.checks import check_amounts
+from ce_design._support.parallel import Array, read_only
+from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
 from ce_design.adapters.structures import Structures, take_in
 from ce_design.adapters.trajectories import DataContainers, is_data_container, read_trajectories
+from ce_design.compositions.region import Region
 from ce_design.domains.base import DomainMatrix
-from ce_design.runtime import Array, read_only
-from ce_design.search.checks import check_amounts
+from ce_design.lattice.pool import StructurePool
 
 ROWS_PER_CHUNK = 20_000
 

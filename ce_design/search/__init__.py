@@ -1,1 +1,1 @@
-"""τ, its updates, the searches and the lower bound. This layer sees arrays only."""
+"""Choosing the rows of a matrix that minimise τ, and bounding τ from below, on plain arrays."""

@@ -5,7 +5,7 @@ from time import perf_counter
 
 import numpy as np
 
-from ce_design.runtime import Array, one_thread, progress_bar, run_jobs
+from ce_design._support.parallel import Array, one_thread, progress_bar, run_jobs
 from ce_design.search.kernel import anneal
 from ce_design.search.problem import Frame, Limits
 

@@ -9,12 +9,12 @@ from time import perf_counter
 
 import numpy as np
 
-from ce_design.runtime import Array
+from ce_design._support.parallel import Array
+from ce_design.linear_model.tau import Information, Objective
 from ce_design.search.chains import Landscape
 from ce_design.search.kernel import swap_gain
 from ce_design.search.problem import Frame, RowPool
 from ce_design.search.relaxation import largest
-from ce_design.search.tau import Information, Objective
 
 # The noise variance of a row is its leverage in the pool to this power.
 NOISE_POWER = 0.5

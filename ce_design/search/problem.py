@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from ce_design.runtime import Array
-from ce_design.search.tau import Information, Objective, compress
+from ce_design._support.parallel import Array
+from ce_design.linear_model.tau import Information, Objective, compress
 
 CHUNK_ELEMENTS = 2**20
 # Searches add this to the whitened information, so that singular designs score high but finite.

@@ -11,7 +11,7 @@ from time import perf_counter
 import numpy as np
 from scipy.linalg import eigh
 
-from ce_design.runtime import Array
+from ce_design._support.parallel import Array
 from ce_design.search.problem import Frame, Limits, RowPool
 
 STEPS_PER_ROUND = 6

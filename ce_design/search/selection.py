@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ce_design.runtime import Array, Seed, one_thread, read_only, resolve_seed
-from ce_design.search.bracket import Bracket
-from ce_design.search.checks import (
+from ce_design._support.checks import (
     as_numbers,
     check_amounts,
     check_count,
@@ -18,10 +16,12 @@ from ce_design.search.checks import (
     check_positive,
     check_semidefinite,
 )
+from ce_design._support.parallel import Array, Seed, one_thread, read_only, resolve_seed
+from ce_design.linear_model.tau import Objective
+from ce_design.linear_model.updates import greedy_order
+from ce_design.search.bracket import Bracket
 from ce_design.search.problem import Frame, Limits, RowPool
 from ce_design.search.solver import RowSelection, SearchOptions, solve
-from ce_design.search.tau import Objective
-from ce_design.search.updates import greedy_order
 
 MAX_PARAMETERS = 5000
 FINITE = 1e300

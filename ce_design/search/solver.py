@@ -6,12 +6,12 @@ from time import perf_counter
 
 import numpy as np
 
-from ce_design.runtime import Array, one_thread, read_only
+from ce_design._support.parallel import Array, one_thread, read_only
+from ce_design.linear_model.tau import Objective
 from ce_design.search.chains import Chain, Landscape, run_chains
 from ce_design.search.hedge import discount_extremes, steady_least_squares
 from ce_design.search.problem import Frame, Limits, RowPool
 from ce_design.search.relaxation import Relaxation, largest, relax, tighten
-from ce_design.search.tau import Objective
 
 STEPS_PER_ROW = 160
 RELAXATION_ROUNDS = 6

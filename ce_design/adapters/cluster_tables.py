@@ -1,0 +1,185 @@
+"""A ClusterSpace as array tables, which can be pickled and do not change when the original does."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from icet import ClusterSpace
+
+from ce_design._support.parallel import Array
+from ce_design.adapters.counting import Block, Counter, build_counter, count_pool
+from ce_design.lattice.lattice import Lattice, fingerprint
+from ce_design.lattice.pool import StructurePool
+
+MAX_TABLE_ENTRIES = 10**8
+
+# Merging or pruning gives a cluster space a new orbit list, and copies share theirs.
+_snapshots: WeakKeyDictionary[Any, 'Snapshot'] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What each cluster of an orbit adds: Σ weight · Π point function, to a column per term.
+
+    ``functions`` has the shape (number of terms, order); function 0 is the constant, and icet's first is 1.
+    """
+
+    clusters: Array
+    functions: Array
+    columns: Array
+    weights: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Everything about a cluster space that this package needs.
+
+    Attributes
+    ----------
+    point_functions
+        ``point_functions[b, a, s]`` is function a on basis site b with occupation s, padded with zeros.
+    orders, radii, multiplicities, orbits
+        One entry per parameter, as in ``ClusterSpace.as_list``.
+    names
+        A description of each parameter.
+    """
+
+    lattice: Lattice
+    point_functions: Array
+    terms: list[Terms]
+    orders: Array
+    radii: Array
+    multiplicities: Array
+    orbits: Array
+    names: list[str]
+
+    def __len__(self) -> int:
+        return len(self.orders)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """The terms as tables over occupations."""
+        return [self._tabulate(terms) for terms in self.terms]
+
+    @cached_property
+    def counter(self) -> Counter:
+        """The tables for whole structures."""
+        return build_counter(self.blocks, len(self.lattice), len(self))
+
+    @cached_property
+    def local_counter(self) -> Counter:
+        """The tables for changes of one site."""
+        return build_counter(self.blocks, len(self.lattice), len(self), local=True)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for cluster spaces that give the same cluster vectors."""
+        arrays = [array for t in self.terms for array in (t.clusters, t.functions, t.columns)]
+        return self.lattice.fingerprint + fingerprint(*arrays)
+
+    def vectors(self, pool: StructurePool, n_jobs: int | None = None) -> Array:
+        """The cluster vectors of a pool."""
+        vectors = count_pool(self.counter, pool, n_jobs)
+        vectors[:, 0] = 1
+        return vectors
+
+    def check_same(self, other: 'Snapshot', name: str) -> None:
+        """Raise unless ``other``, the cluster space of the named object, is this one."""
+        if other is not self and other.fingerprint != self.fingerprint:
+            raise ValueError(
+                f'The {name} belongs to another cluster space ({other.summary}, against {self.summary}); build it '
+                'from the same ClusterSpace, after any merging or pruning.'
+            )
+
+    @property
+    def summary(self) -> str:
+        """The species and the size, in a few words."""
+        return f'{"-".join(self.lattice.species)} with {len(self)} parameters'
+
+    def _tabulate(self, terms: Terms) -> Block:
+        sites = terms.clusters[0, :, 0]
+        shape, first = self.lattice.n_species[sites], terms.columns.min()
+        table = np.zeros((*shape, terms.columns.max() - first + 1))
+        np.add.at(table, (*terms.functions.T, terms.columns - first), terms.weights)
+        for axis, (site, size) in enumerate(zip(sites, shape)):
+            table = np.moveaxis(np.tensordot(self.point_functions[site, :size, :size], table, (0, axis)), 0, axis)
+        return Block(terms.clusters, table, int(first))
+
+
+def take_snapshot(cluster_space: ClusterSpace) -> Snapshot:
+    """Return the tables of a cluster space in its present state, checked against icet."""
+    if not isinstance(cluster_space, ClusterSpace):
+        raise TypeError(f'cluster_space is a {type(cluster_space).__name__}; give an icet ClusterSpace.')
+    key = cluster_space.orbit_list
+    if key not in _snapshots:
+        snapshot = _read(cluster_space)
+        _verify(snapshot, cluster_space)
+        _snapshots[key] = snapshot
+    return _snapshots[key]
+
+
+def _read(cluster_space: ClusterSpace) -> Snapshot:
+    lattice = Lattice.from_cluster_space(cluster_space)
+    parent, to_scaled = cluster_space.primitive_structure, np.linalg.inv(lattice.cell)
+    to_own_axes = np.rint(parent.cell.array @ to_scaled).astype(np.int64)
+    homes = np.rint(parent.positions @ to_scaled - lattice.basis).astype(np.int64)
+    letters = {site: group.name for group in lattice.sublattices for site in group.sites}
+    sizes = lattice.n_species.tolist()
+
+    terms, parameters, n_entries = [], [(0, 0.0, 1, -1, 'the empty cluster')], 0
+    for index, orbit in enumerate(cluster_space.orbit_list.orbits):
+        clusters = np.array([[(s.index, *s.unitcell_offset) for s in c.lattice_sites] for c in orbit.clusters])
+        clusters = clusters.astype(np.int64)
+        clusters[..., 1:] = clusters[..., 1:] @ to_own_axes + homes[clusters[..., 0]]
+        elements = orbit.cluster_vector_elements
+        functions, columns, weights = [], [], []
+        order, radius = clusters.shape[1], orbit.radius
+        for element in elements:
+            vector, permutations = element['multicomponent_vector'], element['site_permutations']
+            functions += [[vector[q] + 1 for q in permutation] for permutation in permutations]
+            columns += [len(parameters)] * len(permutations)
+            weights += [1 / (len(permutations) * len(clusters))] * len(permutations)
+            name = _name(index, radius, [letters[site] for site in clusters[0, :, 0]], vector, len(elements))
+            parameters.append((order, radius, element['multiplicity'], index, name))
+        terms.append(Terms(clusters, np.array(functions), np.array(columns), np.array(weights)))
+        n_entries += prod(sizes[site] for site in clusters[0, :, 0]) * len(elements)
+        if n_entries > MAX_TABLE_ENTRIES:
+            raise ValueError(
+                f'The cluster space needs tables of over {MAX_TABLE_ENTRIES:,} numbers; '
+                'shorten or drop the cutoffs of the highest orders.'
+            )
+
+    point_functions = np.zeros((len(lattice), max(sizes), max(sizes)))
+    for site, size in enumerate(sizes):
+        point_functions[site, 0, :size] = 1
+        for a, s in np.ndindex(size - 1, size):
+            point_functions[site, a + 1, s] = cluster_space.evaluate_cluster_function(size, a, s)
+    orders, radii, multiplicities, orbits, names = zip(*parameters)
+    described = np.array(orders), np.array(radii), np.array(multiplicities), np.array(orbits)
+    return Snapshot(lattice, point_functions, terms, *described, list(names))
+
+
+def _name(orbit: int, radius: float, letters: list[str], vector: list[int], n_elements: int) -> str:
+    kinds = {1: 'singlet', 2: 'pair', 3: 'triplet', 4: 'quadruplet'}
+    details = [f'{kinds.get(len(letters), f"{len(letters)}-site cluster")} {"-".join(letters)}']
+    if len(letters) > 1:
+        details.append(f'radius {radius:.2f} Å')
+    if n_elements > 1:
+        details.append(f'functions {list(vector)}')
+    return f'orbit {orbit} ({", ".join(details)})'
+
+
+def _verify(snapshot: Snapshot, cluster_space: ClusterSpace) -> None:
+    lattice = snapshot.lattice
+    form = np.array([[5, 0, 0], [2, 2, 0], [1, 1, 1]])
+    occupation = np.random.default_rng(0).integers(np.tile(lattice.n_species, 10))
+    probe = StructurePool.from_blocks(lattice, [(form, occupation[None])])
+    error = np.abs(snapshot.vectors(probe)[0] - cluster_space.get_cluster_vector(probe[0])).max()
+    if not error < 1e-10:
+        raise ValueError(
+            f'The tables of this cluster space differ from icet by {error:.1e}, so no result would be safe. '
+            'Use icet 4, and build the cluster space from a parent cell with exact symmetry.'
+        )

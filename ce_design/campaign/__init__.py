@@ -1,0 +1,1 @@
+"""Rounds of design, calculation and fitting, with the state of each structure."""

@@ -1,0 +1,1 @@
+"""Which compositions are allowed, and the convex hull over them."""

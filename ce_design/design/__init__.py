@@ -1,0 +1,1 @@
+"""Choosing, generating and auditing training sets."""

@@ -1,0 +1,1 @@
+"""The machinery that averages cluster vectors exactly, which docs/theory.md derives."""

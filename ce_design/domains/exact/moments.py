@@ -1,0 +1,137 @@
+"""Cluster vectors as polynomials in the mean point functions u, and the exact moments of u.
+
+docs/theory.md derives the generating functions used here.
+"""
+
+from functools import cache, cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import comb, poch
+
+from ce_design._support.parallel import Array
+from ce_design.adapters.cluster_tables import Snapshot
+from ce_design.compositions.cell_compositions import CellCompositions
+from ce_design.compositions.polytope import Face, Polytope
+from ce_design.compositions.region import Region
+from ce_design.domains.exact.monomials import Monomials, get_monomials
+
+
+class Variables:
+    """The means u of the point functions on each group of a region.
+
+    Attributes
+    ----------
+    of_fractions
+        The linear map from the site fractions to u.
+    of_site
+        ``of_site[b, a]`` is the variable of function a on basis site b, or −1 for the constant.
+    """
+
+    def __init__(self, snapshot: Snapshot, region: Region) -> None:
+        self.snapshot, self.region = snapshot, region
+        self.group = np.repeat(np.arange(len(region.groups)), [len(g.symbols) - 1 for g in region.groups])
+        self.of_fractions = np.zeros((len(region.group_of_fraction), len(self.group)))
+        self.of_site = np.full(snapshot.point_functions.shape[:2], -1)
+        for index, (group, part) in enumerate(zip(region.groups, region.slices)):
+            own, size = np.flatnonzero(self.group == index), len(group.symbols)
+            self.of_fractions[part, own] = snapshot.point_functions[group.sites[0], 1:size, :size].T
+            self.of_site[list(group.sites), 1:size] = own
+        self.order = max(int(snapshot.orders.max()), 1)
+        self.monomials = get_monomials(len(self.group), 2 * self.order)
+
+    @cached_property
+    def polynomials(self) -> tuple[Array, Array]:
+        """The monomials m that occur in the random alloy's cluster vector x = C·m(u), and the matrix C."""
+        columns: list[Array] = [np.zeros(1, dtype=int)]
+        places = columns.copy()
+        weights: list[Array] = [np.ones(1)]
+        for terms in self.snapshot.terms:
+            sites, counts = np.unique(terms.clusters[..., 0], axis=0, return_counts=True)
+            place = np.zeros((len(sites), len(terms.functions)), dtype=np.int64)
+            for site, function in zip(sites.T, terms.functions.T):
+                place = self.monomials.times[place, self.of_site[site[:, None], function]]
+            columns.append(np.tile(terms.columns, len(sites)))
+            places.append(place.ravel())
+            weights.append(np.outer(counts, terms.weights).ravel())
+        used, inverse = np.unique(np.concatenate(places), return_inverse=True)
+        coefficients = np.zeros((len(self.snapshot), len(used)))
+        np.add.at(coefficients, (np.concatenate(columns), inverse), np.concatenate(weights))
+        return used, coefficients
+
+    def alloy_vectors(self, fractions: Array) -> Array:
+        """The cluster vectors of infinite random alloys, for rows of site fractions."""
+        used, coefficients = self.polynomials
+        return self.monomials.evaluate(fractions @ self.of_fractions, used) @ coefficients.T
+
+    def average_alloys(self, moments: Array) -> Array:
+        """D = C G Cᵀ for infinite random alloys whose u has these moments (Eqs. 26 to 29)."""
+        used, coefficients = self.polynomials
+        gram = moments[self.monomials.products(used, used)]
+        return coefficients @ gram @ coefficients.T
+
+    def point_moments(self, fractions: Array) -> Array:
+        """The moments at one composition."""
+        return self.monomials.evaluate(fractions[None] @ self.of_fractions, np.arange(len(self.monomials)))[0]
+
+    def uniform_moments(self, polytopes: list[Polytope]) -> Array:
+        """The moments for fractions that are uniform over a product of polytopes."""
+        moments = np.ones(len(self.monomials))
+        for polytope in polytopes:
+            own = np.isin(self.group, polytope.groups)
+            monomials = get_monomials(int(own.sum()), self.monomials.degree)
+            series = _cone_series(polytope.body, monomials, self.of_fractions[:, own])
+            moments *= self._spread(own, monomials, series / series[0], len(polytope.body.directions) + 1)
+        return moments
+
+    def dirichlet_moments(self, parameters: Array) -> Array:
+        """The moments for fractions that follow a Dirichlet distribution on each group."""
+        moments = np.ones(len(self.monomials))
+        for index, part in enumerate(self.region.slices):
+            own = self.group == index
+            monomials = get_monomials(int(own.sum()), self.monomials.degree)
+            series = monomials.one()
+            for corner, parameter in zip(self.of_fractions[part, own], parameters[part]):
+                series = monomials.divide(series, corner, parameter)
+            moments *= self._spread(own, monomials, series, parameters[part].sum())
+        return moments
+
+    def cell_moments(self, compositions: CellCompositions, *, by_occupation: bool) -> Array:
+        """The means of products of point functions on distinct sites of a cell, which are hypergeometric."""
+        monomials = self.monomials
+        series = monomials.one()[None]
+        chances = compositions.chances(by_occupation=by_occupation)
+        for layer, chance, corner in zip(compositions.layers, chances, self.of_fractions):
+            # An edge with n atoms multiplies the series by (1 + t · corner)ⁿ.
+            edges, bounds = np.argsort(layer.targets), np.cumsum([0, *np.bincount(layer.targets)])
+            result = np.zeros((len(bounds) - 1, len(monomials)))
+            for power in range(min(monomials.degree, layer.counts.max()), -1, -1):
+                result = monomials.multiply(result, corner)
+                weights = chance * comb(np.arange(layer.counts.max() + 1), power)[layer.counts]
+                spread = csr_array((weights[edges], layer.sources[edges], bounds), (len(result), len(series)))
+                width = monomials.count(monomials.degree - power)
+                result[:, :width] += spread @ series[:, :width]
+            series = result
+        ways = np.ones(len(monomials))
+        for index, group in enumerate(self.region.groups):
+            n_sites = compositions.size * len(group.sites)
+            falling = np.cumprod([1.0, *(n_sites - np.arange(monomials.degree))])
+            ways *= falling[monomials.exponents[:, self.group == index].sum(axis=1)]
+        # Products of more sites than the cell has cancel in every sum, so any value serves for them.
+        return np.divide(series[0] * monomials.factorials, ways, out=np.zeros(len(ways)), where=ways != 0)
+
+    def _spread(self, own: Array, monomials: Monomials, series: Array, total: float) -> Array:
+        """Turn the series of one independent set of variables into its factor of every moment."""
+        moments = series * monomials.factorials / poch(total, monomials.degrees)
+        return moments[monomials.index(self.monomials.exponents[:, own])]
+
+
+def _cone_series(body: Face, monomials: Monomials, to_variables: Array) -> Array:
+    """The sum over a triangulation of volume · Π 1 / (1 − t · corner)."""
+
+    @cache
+    def series(face: Face) -> Array:
+        base = sum((height * series(facet) for height, facet in face.cones), monomials.one() * (not face.cones))
+        return monomials.divide(base, face.apex @ to_variables)
+
+    return series(body)

@@ -1,0 +1,1 @@
+"""Priors, the fit, and what a fit predicts."""

@@ -1,0 +1,1 @@
+"""Files: structures out to DFT, results back in, and the campaign file."""

@@ -1,0 +1,82 @@
+"""A structure on its way out to DFT: its id, and the form that DFT codes need."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ase.io
+import numpy as np
+from ase import Atoms
+from ase.io.formats import UnknownFileTypeError, filetype, ioformats
+
+from ce_design._support.atomic import staged
+from ce_design.lattice.equivalence import structure_keys
+from ce_design.lattice.pool import StructurePool
+
+ID_KEY = 'ce_id'
+IDEAL_FILE = 'ideal.extxyz'
+
+
+@dataclass(frozen=True)
+class Record:
+    """One structure of a campaign. ``status`` is planned, done or failed, and ``value`` is per site."""
+
+    id: str
+    ideal: Atoms
+    round: int = 0
+    status: str = 'planned'
+    value: float = np.nan
+    problem: str = ''
+
+
+def structure_ids(pool: StructurePool) -> list[str]:
+    """Ids that are equal for equivalent structures, differ between lattices, and look like no number."""
+    salt = int(pool.lattice.fingerprint[:12], 16)
+    return [f'ce_{key >> 16 ^ salt:012x}' for key in structure_keys(pool).tolist()]
+
+
+def for_dft(ideal: Atoms) -> Atoms:
+    """The structure without its vacancies, grouped by species."""
+    real = np.flatnonzero(ideal.numbers)
+    structure = ideal[real[np.argsort(np.array(ideal.get_chemical_symbols())[real], kind='stable')]]
+    structure.info = dict(ideal.info)
+    return structure
+
+
+def output_format(path: Path, format: str | None) -> str:
+    """The name of the ASE format to write."""
+    try:
+        name = format or filetype(str(path), read=False)
+    except UnknownFileTypeError:
+        name = ''
+    if name not in ioformats or not ioformats[name].can_write:
+        raise ValueError(
+            f'ASE cannot write the format {format or path.suffix or path.name!r}; '
+            'use an ending such as .db or .extxyz, or name a format such as vasp.'
+        )
+    return name
+
+
+def write_folder(folder: Path, ideal: Atoms, format: str, options: dict[str, Any]) -> None:
+    """Write one structure's folder: the input for DFT, and the ideal structure with its id."""
+    extensions = ioformats[format].extensions
+    name = {'vasp': 'POSCAR', 'aims': 'geometry.in'}.get(format, f'structure.{extensions[0] if extensions else format}')
+    with staged(folder, overwrite=False) as scratch:
+        scratch.mkdir()
+        bare = Atoms(ideal.numbers, ideal.positions, cell=ideal.cell, pbc=True, info={ID_KEY: ideal.info[ID_KEY]})
+        ase.io.write(scratch / IDEAL_FILE, bare)
+        if ideal.numbers.any():
+            write_structures(scratch / name, for_dft(ideal), format, options)
+
+
+def write_structures(path: Path, structures: Atoms | list[Atoms], format: str, options: dict[str, Any]) -> None:
+    """Call ASE's writer, whose own errors rarely say what is missing."""
+    try:
+        ase.io.write(path, structures, format=format, **options)
+    except OSError:
+        raise
+    except Exception as error:
+        raise ValueError(
+            f'ASE could not write the format {format} ({type(error).__name__}: {error}); pass the options that its '
+            'writer needs to write() in Python, write one folder per structure, or choose another format.'
+        ) from error

@@ -1,0 +1,1 @@
+"""The parent lattice, its supercells, and structures on it as occupations."""

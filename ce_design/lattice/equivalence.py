@@ -1,0 +1,112 @@
+"""Whether symmetry, or repeating the cell, turns one structure into another."""
+
+import numpy as np
+
+from ce_design._support.parallel import Array, compiled
+from ce_design.lattice.lattice import Symmetry
+from ce_design.lattice.pool import StructurePool
+from ce_design.lattice.supercells import (
+    cell_index,
+    cell_offset,
+    compare_forms,
+    count_cells,
+    hermite_form,
+    rotate_form,
+    rotate_sites,
+)
+
+
+def structure_keys(pool: StructurePool) -> Array:
+    """A 64-bit digest for each structure, equal for equivalent ones."""
+    return _keys(pool.forms, pool.form_ids, pool.starts, pool.occupations, pool.lattice.symmetry)
+
+
+def first_equivalents(pool: StructurePool, projections: Array) -> Array:
+    """For each structure, the index of the first that is equivalent to it.
+
+    ``projections`` are numbers that agree for equivalent structures; only near ties need a closer look.
+    """
+    order = np.argsort(projections)
+    tied = np.flatnonzero(np.diff(projections[order]) < 1e-11)
+    suspects = np.union1d(order[tied], order[tied + 1])
+    firsts = np.arange(len(pool))
+    if len(suspects):
+        _, first, inverse = np.unique(structure_keys(pool.take(suspects)), return_index=True, return_inverse=True)
+        firsts[suspects] = suspects[first[inverse]]
+    return firsts
+
+
+def smallest_cells(pool: StructurePool) -> StructurePool:
+    """Each structure in the smallest cell that repeats to give it."""
+    reduced = [
+        _reduce(pool.forms[form_id], pool.occupation(k), len(pool.lattice)) for k, form_id in enumerate(pool.form_ids)
+    ]
+    return StructurePool.from_blocks(pool.lattice, [(form, occupation[None]) for form, occupation in reduced])
+
+
+def project(vectors: Array) -> Array:
+    """One number per vector, which differs for different vectors."""
+    return vectors @ np.sin(np.arange(vectors.shape[-1]) ** 2 + 1.0)
+
+
+@compiled
+def _shifted(form: Array, occupation: Array, n_basis: int, shift: int, site: int) -> int:
+    x, y, z = cell_offset(form, site // n_basis)
+    dx, dy, dz = cell_offset(form, shift)
+    return occupation[cell_index(form, x + dx, y + dy, z + dz) * n_basis + site % n_basis]
+
+
+@compiled
+def _reduce(form: Array, occupation: Array, n_basis: int) -> tuple[Array, Array]:
+    """The smallest cell that repeats to give the structure."""
+    periods = np.zeros((count_cells(form) + 2, 3), dtype=np.int64)
+    for a in range(3):
+        for b in range(3):
+            periods[a, b] = form[a, b]
+    for shift in range(1, count_cells(form)):
+        for site in range(len(occupation)):
+            if _shifted(form, occupation, n_basis, shift, site) != occupation[site]:
+                break
+        else:
+            periods[shift + 2, 0], periods[shift + 2, 1], periods[shift + 2, 2] = cell_offset(form, shift)
+    small = hermite_form(periods)
+    reduced = np.empty(count_cells(small) * n_basis, dtype=np.int8)
+    for site in range(len(reduced)):
+        x, y, z = cell_offset(small, site // n_basis)
+        reduced[site] = occupation[cell_index(form, x, y, z) * n_basis + site % n_basis]
+    return small, reduced
+
+
+@compiled
+def _keys(forms: Array, form_ids: Array, starts: Array, occupations: Array, symmetry: Symmetry) -> Array:
+    """Hash the least image of each reduced structure under all rotations and translations."""
+    n_basis = symmetry.targets.shape[1]
+    keys = np.empty(len(form_ids), dtype=np.uint64)
+    for index in range(len(keys)):
+        form, occupation = _reduce(forms[form_ids[index]], occupations[starts[index] : starts[index + 1]], n_basis)
+        least_form, least, rotated = form, occupation.copy(), occupation.copy()
+        for g in range(len(symmetry.rotations)):
+            image = rotate_form(form, symmetry.rotations[g])
+            order = compare_forms(image, least_form)
+            if order > 0:
+                continue
+            if order < 0:
+                least_form, least[0] = image, 127
+            sites = rotate_sites(form, image, symmetry.rotations[g], symmetry.targets[g], symmetry.shifts[g])
+            for site in range(len(sites)):
+                rotated[sites[site]] = occupation[site]
+            for shift in range(count_cells(image)):
+                smaller = False
+                for site in range(len(least)):
+                    value = _shifted(image, rotated, n_basis, shift, site)
+                    if value > least[site] and not smaller:
+                        break
+                    smaller = smaller or value < least[site]
+                    least[site] = value
+        key = np.uint64(0)
+        for k in range(9 + len(least)):
+            key += np.uint64(1 + (least_form[k // 3, k % 3] if k < 9 else least[k - 9]))
+            key *= np.uint64(0x9E3779B97F4A7C15)
+            key ^= key >> np.uint64(29)
+        keys[index] = key
+    return keys

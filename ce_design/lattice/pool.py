@@ -1,0 +1,134 @@
+"""Many structures, stored as cells and occupations."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+
+from ce_design._support.parallel import Array, compiled
+from ce_design.lattice.lattice import Lattice, SiteGroup
+from ce_design.lattice.supercells import build_supercell
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StructurePool(Sequence):
+    """A sequence of Atoms that takes one byte per site, and makes each Atoms on demand.
+
+    A slice or an array of indices gives another pool, and ``+`` joins two.
+
+    Attributes
+    ----------
+    forms
+        The supercells, as Hermite normal forms of shape (number of cells, 3, 3).
+    form_ids
+        Each structure's supercell.
+    occupations
+        All structures' occupations, end to end.
+    recipe
+        The arguments of the enumeration that made the pool; its structures are then all distinct.
+    """
+
+    lattice: Lattice
+    forms: Array
+    form_ids: Array
+    occupations: Array
+    recipe: dict[str, Any] = field(default_factory=dict)
+    _built: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def from_blocks(cls, lattice: Lattice, blocks: Iterable[tuple[Array, Array]]) -> 'StructurePool':
+        """Join pairs of a form and its occupations, of shape (number of structures, number of sites)."""
+        blocks = [(form, rows) for form, rows in blocks if len(rows)]
+        forms = np.array([form for form, _ in blocks], dtype=np.int64).reshape(-1, 3, 3)
+        form_ids = np.repeat(np.arange(len(blocks)), [len(rows) for _, rows in blocks])
+        occupations = np.concatenate([np.zeros(0, np.int8), *(rows.ravel() for _, rows in blocks)])
+        return cls(lattice, forms, form_ids, occupations.astype(np.int8, copy=False))
+
+    @classmethod
+    def join(cls, pools: Sequence['StructurePool']) -> 'StructurePool':
+        """The structures of several pools on one lattice, in order."""
+        firsts = np.cumsum([0, *(len(pool.forms) for pool in pools)])
+        return cls(
+            pools[0].lattice,
+            np.concatenate([pool.forms for pool in pools]),
+            np.concatenate([pool.form_ids + first for pool, first in zip(pools, firsts)]),
+            np.concatenate([pool.occupations for pool in pools]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.form_ids)
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, int | np.integer):
+            return self.take(np.arange(len(self))[index])
+        form_id = self.form_ids[index]
+        if form_id not in self._built:
+            self._built[form_id] = build_supercell(self.lattice, self.forms[form_id])
+        cell, positions = self._built[form_id]
+        occupation = self.occupation(index).reshape(-1, len(self.lattice))
+        numbers = self.lattice.numbers[np.arange(len(self.lattice)), occupation].ravel()
+        return Atoms(numbers=numbers, positions=positions, cell=cell, pbc=True)
+
+    def __add__(self, other: Iterable[Atoms]) -> Sequence[Atoms]:
+        if isinstance(other, StructurePool) and other.lattice.fingerprint == self.lattice.fingerprint:
+            return StructurePool.join([self, other])
+        return [*self, *other]
+
+    def __radd__(self, other: Iterable[Atoms]) -> list[Atoms]:
+        return [*other, *self]
+
+    def __repr__(self) -> str:
+        sizes = f' of {self.n_sites.min()} to {self.n_sites.max()} sites' if len(self) else ''
+        return f'<StructurePool: {len(self):,} structures{sizes}>'
+
+    @cached_property
+    def n_sites(self) -> Array:
+        """Each structure's number of sites, vacant ones included."""
+        return (np.prod(self.forms[:, range(3), range(3)], axis=1) * len(self.lattice))[self.form_ids]
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each structure begins in ``occupations``, and where the last ends."""
+        return np.concatenate([[0], np.cumsum(self.n_sites)])
+
+    @property
+    def n_atoms(self) -> Array:
+        """Each structure's number of real atoms."""
+        return self._total((self.lattice.numbers > 0)[..., None].astype(float))[:, 0].astype(np.int64)
+
+    def occupation(self, index: int | np.integer) -> Array:
+        """One structure's occupations."""
+        return self.occupations[self.starts[:-1][index] : self.starts[1:][index]]
+
+    def take(self, indices: Array) -> 'StructurePool':
+        """The structures at these indices."""
+        sizes = self.n_sites[indices]
+        shifts = self.starts[indices] - (np.cumsum(sizes) - sizes)
+        sites = np.repeat(shifts, sizes) + np.arange(sizes.sum())
+        return replace(self, form_ids=self.form_ids[indices], occupations=self.occupations[sites], recipe={})
+
+    def _total(self, values: Array) -> Array:
+        """Sum ``values[basis site, occupation]``, a vector, over the sites of each structure."""
+        return _sum_over_sites(self.occupations, self.starts, values)
+
+    def fractions(self, groups: Sequence[SiteGroup]) -> Array:
+        """Site fractions, with a column for each species of each group in turn."""
+        columns = [(group, s) for group in groups for s in range(len(group.symbols))]
+        values = np.zeros((*self.lattice.numbers.shape, len(columns)))
+        for column, (group, occupation) in enumerate(columns):
+            values[group.sites, occupation, column] = 1
+        sizes = [len(group.sites) for group, _ in columns]
+        return self._total(values) / np.outer(self.n_sites // len(self.lattice), sizes)
+
+
+@compiled
+def _sum_over_sites(occupations: Array, starts: Array, values: Array) -> Array:
+    totals = np.zeros((len(starts) - 1, values.shape[2]))
+    for index in range(len(totals)):
+        for site in range(starts[index], starts[index + 1]):
+            for k in range(values.shape[2]):
+                totals[index, k] += values[site % len(values), occupations[site], k]
+    return totals

@@ -1,0 +1,174 @@
+"""Supercells as Hermite normal forms, and the numbering of their sites.
+
+The rows of a form [[a, 0, 0], [b, c, 0], [d, e, f]] are the supercell's vectors in the primitive basis.
+Primitive cell (x, y, z), with 0 ≤ x < a, 0 ≤ y < c and 0 ≤ z < f, has the index (x·c + y)·f + z, and its
+sites follow each other.
+"""
+
+from math import prod
+
+import numpy as np
+from ase.geometry import minkowski_reduce
+
+from ce_design._support.parallel import Array, compiled
+from ce_design.lattice.lattice import Lattice
+
+
+@compiled
+def hermite_form(vectors: Array) -> Array:
+    """The normal form of the lattice that three or more integer rows span."""
+    rows = vectors.copy()
+    for axis in range(2, -1, -1):
+        for other in range(len(rows)):
+            if other < axis or other > 2:
+                while rows[other, axis] != 0:
+                    quotient = rows[axis, axis] // rows[other, axis]
+                    for k in range(3):
+                        rows[axis, k], rows[other, k] = (rows[other, k], rows[axis, k] - quotient * rows[other, k])
+        if rows[axis, axis] < 0:
+            for k in range(3):
+                rows[axis, k] = -rows[axis, k]
+        for later in range(axis + 1, 3):
+            quotient = rows[later, axis] // rows[axis, axis] if rows[axis, axis] else 0
+            for k in range(3):
+                rows[later, k] -= quotient * rows[axis, k]
+    return rows[:3]
+
+
+@compiled
+def count_cells(form: Array) -> int:
+    """The number of primitive cells in the supercell."""
+    return form[0, 0] * form[1, 1] * form[2, 2]
+
+
+@compiled
+def cell_index(form: Array, x: int, y: int, z: int) -> int:
+    """The index of any primitive cell, wrapped into the supercell."""
+    turns = z // form[2, 2]
+    x, y, z = x - turns * form[2, 0], y - turns * form[2, 1], z - turns * form[2, 2]
+    turns = y // form[1, 1]
+    x, y = x - turns * form[1, 0], y - turns * form[1, 1]
+    return ((x % form[0, 0]) * form[1, 1] + y) * form[2, 2] + z
+
+
+@compiled
+def cell_offset(form: Array, index: int) -> tuple[int, int, int]:
+    """The inverse of :func:`cell_index`."""
+    return index // (form[1, 1] * form[2, 2]), index // form[2, 2] % form[1, 1], index % form[2, 2]
+
+
+@compiled
+def locate_points(form: Array, points: Array, n_basis: int) -> Array:
+    """``sites[t, k]`` is the site that ``points[k]`` = (basis site, x, y, z) reaches from cell t."""
+    sites = np.empty((count_cells(form), len(points)), dtype=np.int32)
+    for cell in range(len(sites)):
+        x, y, z = cell_offset(form, cell)
+        for k in range(len(points)):
+            index = cell_index(form, x + points[k, 1], y + points[k, 2], z + points[k, 3])
+            sites[cell, k] = index * n_basis + points[k, 0]
+    return sites
+
+
+@compiled
+def translations(form: Array, n_basis: int) -> Array:
+    """``moved[t, i]`` is where site i lands when shifted by the offset of cell t."""
+    points = np.empty((count_cells(form) * n_basis, 4), dtype=np.int64)
+    for site in range(len(points)):
+        points[site, 0] = site % n_basis
+        points[site, 1], points[site, 2], points[site, 3] = cell_offset(form, site // n_basis)
+    return locate_points(form, points, n_basis)
+
+
+@compiled
+def rotate_form(form: Array, rotation: Array) -> Array:
+    """The normal form of a rotated supercell."""
+    rows = np.zeros((3, 3), dtype=np.int64)
+    for a in range(3):
+        for b in range(3):
+            for k in range(3):
+                rows[a, b] += form[a, k] * rotation[k, b]
+    return hermite_form(rows)
+
+
+@compiled
+def rotate_sites(form: Array, image: Array, rotation: Array, targets: Array, shifts: Array) -> Array:
+    """Where a symmetry operation takes each site, among the sites of the rotated supercell ``image``."""
+    n_basis = len(targets)
+    sites = np.empty(count_cells(form) * n_basis, dtype=np.int32)
+    for site in range(len(sites)):
+        x, y, z = cell_offset(form, site // n_basis)
+        b = site % n_basis
+        new_x = x * rotation[0, 0] + y * rotation[1, 0] + z * rotation[2, 0] + shifts[b, 0]
+        new_y = x * rotation[0, 1] + y * rotation[1, 1] + z * rotation[2, 1] + shifts[b, 1]
+        new_z = x * rotation[0, 2] + y * rotation[1, 2] + z * rotation[2, 2] + shifts[b, 2]
+        sites[site] = cell_index(image, new_x, new_y, new_z) * n_basis + targets[b]
+    return sites
+
+
+@compiled
+def compare_forms(first: Array, second: Array) -> int:
+    """Negative, zero or positive, as ``first`` sorts before, with or after ``second``."""
+    for a in range(3):
+        for b in range(a + 1):
+            if first[a, b] != second[a, b]:
+                return first[a, b] - second[a, b]
+    return 0
+
+
+@compiled
+def _class_sizes(forms: Array, rotations: Array) -> Array:
+    """For the first form of each symmetry class the size of that class, and zero for the others."""
+    sizes = np.zeros(len(forms), dtype=np.int64)
+    for index in range(len(forms)):
+        n_fixed = 0
+        for g in range(len(rotations)):
+            order = compare_forms(rotate_form(forms[index], rotations[g]), forms[index])
+            n_fixed += order == 0
+            if order < 0:
+                n_fixed = 0
+                break
+        sizes[index] = len(rotations) // n_fixed if n_fixed else 0
+    return sizes
+
+
+def all_forms(lattice: Lattice, size: int) -> Array:
+    """Every supercell of ``size`` primitive cells that does not repeat through vacuum."""
+    blocks = [np.zeros((0, 3, 3), dtype=np.int64)]
+    divisors = [k for k in range(1, size + 1) if size % k == 0]
+    periodic = lattice.periodic
+    for a, c, f in ((a, c, size // (a * c)) for a in divisors for c in divisors if size % (a * c) == 0):
+        if np.all(periodic | (np.array([a, c, f]) == 1)):
+            ranges = a if periodic[1] else 1, a if periodic[2] else 1, c if periodic[2] else 1
+            block = np.tile(np.diag([a, c, f]), (prod(ranges), 1, 1))
+            block[:, 1, 0], block[:, 2, 0], block[:, 2, 1] = np.indices(ranges).reshape(3, -1)
+            blocks.append(block)
+    return np.concatenate(blocks)
+
+
+def distinct_forms(lattice: Lattice, size: int) -> tuple[Array, Array]:
+    """One form for each symmetry class of supercells of this size, and how many forms each stands for."""
+    forms = all_forms(lattice, size)
+    sizes = _class_sizes(forms, lattice.symmetry.rotations)
+    return forms[sizes > 0], sizes[sizes > 0]
+
+
+def cell_symmetry(lattice: Lattice, form: Array) -> Array:
+    """The permutations of a cell's sites, starting with the pure translations."""
+    moved = translations(form, len(lattice))
+    turned = [
+        rotate_sites(form, form, rotation, targets, shifts)
+        for rotation, targets, shifts in zip(*lattice.symmetry)
+        if compare_forms(rotate_form(form, rotation), form) == 0
+    ]
+    return np.concatenate([moved[:, sites] for sites in turned])
+
+
+def build_supercell(lattice: Lattice, form: Array) -> tuple[Array, Array]:
+    """A compact, right-handed cell for a form, and the positions of its sites."""
+    cell = np.array(minkowski_reduce(form @ lattice.cell, pbc=lattice.periodic)[0])
+    if np.linalg.det(cell) < 0:
+        cell[np.argmax(lattice.periodic)] *= -1
+    offsets = np.indices(np.diag(form).tolist()).reshape(3, -1).T
+    positions = (offsets[:, None] + lattice.basis).reshape(-1, 3) @ lattice.cell
+    turns = np.floor(positions @ np.linalg.inv(cell) + 1e-9) * lattice.periodic
+    return cell, positions - turns @ cell

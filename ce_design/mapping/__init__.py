@@ -1,0 +1,1 @@
+"""From users' atoms, ideal or relaxed, to occupations of the lattice."""

@@ -1,1 +1,0 @@
-"""Designs, audits and the files that carry them."""
