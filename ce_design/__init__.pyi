@@ -1,14 +1,13 @@
-from ._support.parallel import show_progress as show_progress
+from ._support.progress import show_progress as show_progress
 from .adapters.icet_files import read_cluster_space as read_cluster_space
 from .adapters.icet_files import read_structure_container as read_structure_container
-from .adapters.structures import MappingError as MappingError
+from .adapters.site_classes import get_site_classes as get_site_classes
 from .adapters.structures import get_cluster_vectors as get_cluster_vectors
 from .adapters.structures import map_to_lattice as map_to_lattice
 from .campaign.campaign import Campaign as Campaign
 from .candidates.costs import cubic_cost as cubic_cost
 from .candidates.enumeration import enumerate_candidates as enumerate_candidates
 from .candidates.sampling import sample_candidates as sample_candidates
-from .compositions.region import get_site_classes as get_site_classes
 from .design.audit import Audit as Audit
 from .design.design import Design as Design
 from .design.designer import TrainingSetDesigner as TrainingSetDesigner
@@ -32,6 +31,7 @@ from .fitting.priors import RidgePrior as RidgePrior
 from .io.results import read_results as read_results
 from .lattice.parent import symmetrize_parent as symmetrize_parent
 from .lattice.pool import StructurePool as StructurePool
+from .mapping.structures import MappingError as MappingError
 from .plotting import plot_domain_matrix as plot_domain_matrix
 from .plotting import plot_history as plot_history
 from .plotting import plot_hull as plot_hull

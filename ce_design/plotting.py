@@ -11,7 +11,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 from numpy.typing import ArrayLike
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import take_snapshot
 from ce_design.adapters.structures import Structures
 from ce_design.compositions.region import BySpecies, nest

@@ -30,7 +30,7 @@ from ce_design.candidates.walker import Walker
 from ce_design.compositions.cell_compositions import CellCompositions
 from ce_design.compositions.moves import composition_moves
 from ce_design.compositions.region import describe_region
-from ce_design.io.export import structure_ids
+from ce_design.lattice.equivalence import structure_ids
 
 
 def sorted_vectors(cs, structures):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 
 
 def list_some(items: Sequence[object], most: int = 8) -> str:

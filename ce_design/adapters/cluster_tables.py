@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from icet import ClusterSpace
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 from ce_design.adapters.counting import Block, Counter, build_counter, count_pool
 from ce_design.lattice.lattice import Lattice, fingerprint
 from ce_design.lattice.pool import StructurePool
@@ -121,8 +121,17 @@ def take_snapshot(cluster_space: ClusterSpace) -> Snapshot:
     return _snapshots[key]
 
 
+def _read_lattice(cluster_space: ClusterSpace) -> Lattice:
+    parent = cluster_space.primitive_structure
+    maps = cluster_space.species_maps
+    numbers = np.full((len(parent), max(map(len, maps))), -1, dtype=np.int64)
+    for site, species in enumerate(maps):
+        numbers[site, list(species.values())] = list(species)
+    return Lattice.from_parent(parent, numbers, cluster_space.symprec)
+
+
 def _read(cluster_space: ClusterSpace) -> Snapshot:
-    lattice = Lattice.from_cluster_space(cluster_space)
+    lattice = _read_lattice(cluster_space)
     parent, to_scaled = cluster_space.primitive_structure, np.linalg.inv(lattice.cell)
     to_own_axes = np.rint(parent.cell.array @ to_scaled).astype(np.int64)
     homes = np.rint(parent.positions @ to_scaled - lattice.basis).astype(np.int64)

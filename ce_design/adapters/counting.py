@@ -10,7 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ce_design._support.parallel import Array, compiled, progress_bar, run_jobs
+from ce_design._support.arrays import Array
+from ce_design._support.compilation import compiled
+from ce_design._support.parallel import run_jobs
+from ce_design._support.progress import progress_bar
 from ce_design.lattice.pool import StructurePool
 from ce_design.lattice.supercells import locate_points
 

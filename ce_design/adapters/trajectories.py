@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count
-from ce_design._support.parallel import Array
 from ce_design.adapters.cluster_tables import Snapshot
 from ce_design.adapters.structures import take_in
 from ce_design.lattice.pool import StructurePool

@@ -18,11 +18,13 @@ from ce_design.design.design import Design
 from ce_design.design.designer import TrainingSetDesigner
 from ce_design.fitting.fit import Fit, fit_cluster_expansion
 from ce_design.fitting.priors import DecayPrior
+from ce_design.fitting.values import Result, with_value
 from ce_design.io import campaign_file
-from ce_design.io.export import ID_KEY, Record, output_format, write_folder
-from ce_design.io.results import Result, read_results, with_value
+from ce_design.io.campaign_file import Record, restore_prior, restore_settings
+from ce_design.io.export import output_format, write_folder
+from ce_design.io.results import read_results
 from ce_design.io.sources import Source
-from ce_design.io.stored import restore_prior, restore_settings
+from ce_design.lattice.equivalence import ID_KEY
 
 # With fewer results than this, the next design keeps the prior of the first.
 LEAST_TO_LEARN = 10

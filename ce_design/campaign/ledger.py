@@ -9,12 +9,12 @@ import pandas as pd
 
 from ce_design._support.checks import list_some
 from ce_design._support.reports import Report
-from ce_design.adapters.structures import map_structures
-from ce_design.io.export import Record, structure_ids
-from ce_design.io.results import Result, per_site
-from ce_design.io.sources import PENDING
+from ce_design.fitting.values import PENDING, Result, per_site
+from ce_design.io.campaign_file import Record
+from ce_design.lattice.equivalence import structure_ids
 from ce_design.lattice.lattice import Lattice
 from ce_design.mapping.ideal import read_ideal
+from ce_design.mapping.structures import map_structures
 
 # In eV per site: two values closer than this are one result, saved with more or fewer digits.
 SAME_VALUE = 1e-7

@@ -6,12 +6,13 @@ from typing import TypeAlias
 import numpy as np
 from ase import Atoms
 
+from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count
-from ce_design._support.parallel import Array, compiled
+from ce_design._support.compilation import compiled
 from ce_design.adapters.cluster_tables import Snapshot
-from ce_design.adapters.structures import map_structures
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.supercells import cell_index, distinct_forms, hermite_form, locate_points
+from ce_design.mapping.structures import map_structures
 
 Supercells: TypeAlias = Atoms | int | Iterable[Atoms | int]
 

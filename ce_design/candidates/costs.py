@@ -6,8 +6,8 @@ import numpy as np
 from ase import Atoms
 from numpy.typing import ArrayLike
 
+from ce_design._support.arrays import Array
 from ce_design._support.checks import check_amounts
-from ce_design._support.parallel import Array
 from ce_design.adapters.structures import Intake
 
 Cost = Callable[[Atoms], float] | ArrayLike | None

@@ -6,8 +6,8 @@ import numpy as np
 from ase.data import atomic_numbers
 from ase.neighborlist import neighbor_list
 
+from ce_design._support.arrays import Array
 from ce_design._support.checks import check_positive
-from ce_design._support.parallel import Array
 from ce_design.adapters.counting import Block, build_counter, count_pool
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.pool import StructurePool

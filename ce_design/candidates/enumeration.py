@@ -6,8 +6,11 @@ from dataclasses import replace
 import numpy as np
 from icet import ClusterSpace
 
+from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count
-from ce_design._support.parallel import Array, compiled, progress_bar, run_jobs
+from ce_design._support.compilation import compiled
+from ce_design._support.parallel import run_jobs
+from ce_design._support.progress import progress_bar
 from ce_design.adapters.cluster_tables import take_snapshot
 from ce_design.candidates.distances import DistanceFilter, MinDistance
 from ce_design.compositions.cell_compositions import CellCompositions, explain_no_fit

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from icet import ClusterSpace
 
+from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count
-from ce_design._support.parallel import Array, Seed, progress_bar, resolve_seed
+from ce_design._support.progress import progress_bar
+from ce_design._support.seeds import Seed, resolve_seed
 from ce_design.adapters.cluster_tables import take_snapshot
 from ce_design.candidates.compact_cells import Supercells, resolve_supercells
 from ce_design.candidates.distances import DistanceFilter, MinDistance

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from ase import Atoms
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 from ce_design.adapters.counting import Counter, build_counter
 from ce_design.candidates.distances import DistanceFilter
 from ce_design.candidates.walk_kernel import Cell, Score, walk

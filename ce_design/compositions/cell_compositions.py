@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 from ce_design.compositions.polytope import build_polytopes
 from ce_design.compositions.region import Region
-from ce_design.lattice.equivalence import project
+from ce_design.linear_model.hashing import project
 
 MAX_EDGES = 2 * 10**7
 MAX_SIZE_SEARCHED = 512

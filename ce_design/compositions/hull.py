@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 from ce_design.lattice.pool import StructurePool
 
 # In eV per site: a height below this is rounding.

@@ -5,7 +5,7 @@ from math import comb
 
 import numpy as np
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 from ce_design.compositions.region import Region
 
 MAX_FLIPS = 12

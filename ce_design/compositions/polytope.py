@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 from ce_design.compositions.region import Constraint, Region
 
 MAX_VERTICES, MAX_FACES = 5000, 50_000

@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from icet import ClusterSpace
 
-from ce_design._support.parallel import Array
-from ce_design.adapters.cluster_tables import take_snapshot
+from ce_design._support.arrays import Array
 from ce_design.lattice.lattice import Lattice, SiteGroup
 
 # A value per species, flat or nested by sublattice or site class.
@@ -171,21 +169,6 @@ def nest(lattice: Lattice, values: BySpecies | None, name: str) -> dict[str, dic
                 raise ValueError(f'{name} names {symbol!r}, which is not on {where}; use these species: {layout}.')
         nested.setdefault(homes[0].name, {}).update(entries)
     return nested
-
-
-def get_site_classes(cluster_space: ClusterSpace) -> pd.DataFrame:
-    """List the classes of equivalent sites, whose names work as keys in ``concentrations`` and ``ranges``.
-
-    ``sites`` are indices into ``cluster_space.primitive_structure``.
-    """
-    lattice = take_snapshot(cluster_space).lattice
-    positions = cluster_space.primitive_structure.positions.round(3)
-    records = [
-        (group.name, letter, sorted(group.symbols), list(group.sites), positions[list(group.sites)].tolist())
-        for letter, classes in lattice.site_classes.items()
-        for group in classes
-    ]
-    return pd.DataFrame(records, columns=['name', 'sublattice', 'species', 'sites', 'positions']).set_index('name')
 
 
 def _named_groups(lattice: Lattice) -> dict[str, SiteGroup]:

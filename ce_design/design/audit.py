@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.linalg import qr
 from scipy.sparse.csgraph import connected_components
 
+from ce_design._support.arrays import Array
 from ce_design._support.checks import list_some
-from ce_design._support.parallel import Array
 from ce_design._support.reports import Report
 from ce_design.adapters.cluster_tables import Snapshot
 from ce_design.compositions.region import describe_region

@@ -10,13 +10,14 @@ from ase import Atoms
 from icet import StructureContainer
 from numpy.typing import ArrayLike
 
+from ce_design._support.arrays import Array
 from ce_design._support.checks import check_amounts, check_indices
-from ce_design._support.parallel import Array
 from ce_design.adapters.cluster_tables import Snapshot
 from ce_design.adapters.structures import Intake, Structures, take_in
 from ce_design.candidates.costs import Cost, evaluate_costs
-from ce_design.lattice.equivalence import first_equivalents, project, structure_keys
+from ce_design.lattice.equivalence import first_equivalents, structure_keys
 from ce_design.lattice.pool import StructurePool
+from ce_design.linear_model.hashing import project
 from ce_design.linear_model.tau import Objective
 from ce_design.search.problem import RowPool
 from ce_design.search.selection import Selector

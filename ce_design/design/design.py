@@ -13,18 +13,27 @@ from ase.io.formats import ioformats
 from icet import ClusterSpace, StructureContainer
 
 from ce_design import __version__
+from ce_design._support.arrays import Array, read_only
 from ce_design._support.atomic import staged
-from ce_design._support.parallel import Array, read_only
 from ce_design._support.reports import Report
 from ce_design.adapters.cluster_tables import take_snapshot
 from ce_design.adapters.icet_files import from_recipe, to_recipe
 from ce_design.adapters.structures import take_in
 from ce_design.compositions.region import describe_region
 from ce_design.domains.base import DomainMatrix
-from ce_design.fitting.priors import PriorLike
+from ce_design.fitting.priors import PriorLike, name_prior
 from ce_design.io import campaign_file
-from ce_design.io.export import ID_KEY, Record, output_format, structure_ids, write_folder, write_structures
-from ce_design.io.stored import describe_prior, describe_settings, pack, restore_prior, restore_settings, unpack
+from ce_design.io.campaign_file import (
+    Record,
+    describe_prior,
+    describe_settings,
+    pack,
+    restore_prior,
+    restore_settings,
+    unpack,
+)
+from ce_design.io.export import output_format, write_folder, write_structures
+from ce_design.lattice.equivalence import ID_KEY, structure_ids
 from ce_design.lattice.pool import StructurePool
 
 _STORED = ('tau', 'lower_bound', 'random_seed', 'stop_reason', 'n_base_structures')
@@ -209,13 +218,6 @@ class Design(Report):
 
     def _table(self) -> pd.DataFrame:
         return self.to_dataframe()[['id', 'formula', 'cost', 'tau', 'gain']].round({'gain': 3})
-
-
-def name_prior(prior: PriorLike) -> str:
-    """A prior in a few words."""
-    if prior is None:
-        return 'none (least squares)'
-    return 'a given matrix' if isinstance(prior, np.ndarray | list) else repr(prior)
 
 
 def _versions() -> dict[str, str]:

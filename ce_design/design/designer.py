@@ -9,8 +9,10 @@ import pandas as pd
 from icet import ClusterSpace
 from numpy.typing import ArrayLike
 
+from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import check_amounts, check_count, check_positive
-from ce_design._support.parallel import Array, Seed, one_thread, read_only
+from ce_design._support.parallel import one_thread
+from ce_design._support.seeds import Seed
 from ce_design.adapters.cluster_tables import take_snapshot
 from ce_design.adapters.structures import Structures, take_in
 from ce_design.candidates.compact_cells import Supercells, resolve_supercells
@@ -26,8 +28,9 @@ from ce_design.domains.base import DomainMatrix, resolve_domain
 from ce_design.domains.crystals import locate_composition
 from ce_design.domains.defaults import domain_of_candidates, domain_of_lattice
 from ce_design.fitting.priors import DecayPrior, PriorLike, resolve_prior
-from ce_design.lattice.equivalence import first_equivalents, project, smallest_cells
+from ce_design.lattice.equivalence import first_equivalents, smallest_cells
 from ce_design.lattice.pool import StructurePool
+from ce_design.linear_model.hashing import project
 from ce_design.linear_model.tau import Information, Objective
 from ce_design.search.problem import RowPool
 from ce_design.search.selection import Request, Selector, search_options

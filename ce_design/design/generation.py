@@ -6,19 +6,22 @@ from time import perf_counter
 
 import numpy as np
 
+from ce_design._support.arrays import Array
 from ce_design._support.checks import check_positive
-from ce_design._support.parallel import Array, one_thread, progress_bar
+from ce_design._support.parallel import one_thread
+from ce_design._support.progress import progress_bar
 from ce_design.adapters.cluster_tables import Snapshot
 from ce_design.adapters.structures import Intake
 from ce_design.candidates.costs import Cost, cubic_cost, evaluate_costs
 from ce_design.candidates.sampling import draw_distinct
 from ce_design.candidates.walk_kernel import Score
 from ce_design.candidates.walker import Walker
-from ce_design.lattice.equivalence import project, structure_keys
+from ce_design.lattice.equivalence import structure_keys
 from ce_design.lattice.pool import StructurePool
+from ce_design.linear_model.basis import Frame
+from ce_design.linear_model.hashing import project
 from ce_design.linear_model.tau import Information, Objective, square_root
 from ce_design.linear_model.updates import Posterior, greedy_order
-from ce_design.search.problem import Frame
 from ce_design.search.solver import SearchOptions
 
 # The first sweeps also try other cells; the rest refine the best batch from those.

@@ -5,8 +5,9 @@ import pandas as pd
 from icet import ClusterSpace
 from numpy.typing import ArrayLike
 
+from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import check_count, check_semidefinite
-from ce_design._support.parallel import Array, Seed, read_only, resolve_seed
+from ce_design._support.seeds import Seed, resolve_seed
 from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
 from ce_design.compositions.region import Region, describe_region
 from ce_design.lattice.pool import StructurePool

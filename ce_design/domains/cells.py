@@ -7,8 +7,8 @@ import numpy as np
 from ase import Atoms
 from icet import ClusterSpace
 
+from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count
-from ce_design._support.parallel import Array
 from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
 from ce_design.candidates.compact_cells import read_supercell
 from ce_design.compositions.cell_compositions import CellCompositions, explain_no_fit

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from icet import ClusterSpace
 
+from ce_design._support.arrays import Array
 from ce_design._support.checks import check_positive
-from ce_design._support.parallel import Array
 from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
 from ce_design.candidates.compact_cells import propose_forms
 from ce_design.compositions.cell_compositions import CellCompositions, smallest_size

@@ -6,7 +6,7 @@ import numpy as np
 from ase import Atoms
 from icet import ClusterSpace
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
 from ce_design.compositions.cell_compositions import CellCompositions
 from ce_design.compositions.region import BySpecies, Region, describe_region
@@ -15,8 +15,8 @@ from ce_design.domains.cells import OrderedDomain, SupercellDomain
 from ce_design.domains.crystals import UniformCompositionDomain, sample_alloys
 from ce_design.domains.empirical import EmpiricalDomain, MixtureDomain, second_moments
 from ce_design.domains.exact.moments import Variables
-from ce_design.lattice.equivalence import project
 from ce_design.lattice.pool import StructurePool
+from ce_design.linear_model.hashing import project
 from ce_design.linear_model.tau import Information
 
 ALLOY_SHARE = 0.1

@@ -6,8 +6,8 @@ import numpy as np
 from icet import ClusterSpace
 from numpy.typing import ArrayLike
 
+from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import check_amounts
-from ce_design._support.parallel import Array, read_only
 from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
 from ce_design.adapters.structures import Structures, take_in
 from ce_design.adapters.trajectories import DataContainers, is_data_container, read_trajectories

@@ -5,14 +5,18 @@ from typing import Protocol
 import numpy as np
 from icet import ClusterSpace
 
+from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import check_count
-from ce_design._support.parallel import Array, Seed, one_thread, progress_bar, read_only, resolve_seed
+from ce_design._support.parallel import one_thread
+from ce_design._support.progress import progress_bar
+from ce_design._support.seeds import Seed, resolve_seed
 from ce_design.adapters.cluster_tables import take_snapshot
 from ce_design.adapters.structures import Structures, take_in
 from ce_design.compositions.hull import HullFinder, overall_fractions
 from ce_design.domains.empirical import EmpiricalDomain
-from ce_design.lattice.equivalence import first_equivalents, project
+from ce_design.lattice.equivalence import first_equivalents
 from ce_design.lattice.pool import StructurePool
+from ce_design.linear_model.hashing import project
 
 # A pass over a large pool takes about as long for this many draws as for one.
 DRAWS_PER_PASS = 20

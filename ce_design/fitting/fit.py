@@ -12,18 +12,19 @@ from icet import ClusterExpansion, ClusterSpace
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
+from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import as_numbers, check_amounts, list_some
-from ce_design._support.parallel import Array, one_thread, read_only
+from ce_design._support.parallel import one_thread
 from ce_design._support.reports import Report
 from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
 from ce_design.adapters.structures import Structures, take_in
 from ce_design.compositions.hull import HullFinder, overall_fractions
-from ce_design.design.design import name_prior
-from ce_design.fitting.priors import CoupledPrior, DecayPrior, PriorLike, decay_terms, resolve_prior
-from ce_design.io.results import Result, check_convention, per_site, read_results
-from ce_design.lattice.equivalence import first_equivalents, project
+from ce_design.fitting.priors import CoupledPrior, DecayPrior, PriorLike, decay_terms, name_prior, resolve_prior
+from ce_design.fitting.values import Result, check_convention, evaluate_entries, per_site, structure_entries
+from ce_design.lattice.equivalence import first_equivalents
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.evidence import PriorFamily, Regression
+from ce_design.linear_model.hashing import project
 
 # How far the logarithms of the strength and the order decay, and the radial decay, differ between systems.
 EXPONENT_SPREAD = np.array([1.0, 0.5, 1.0])
@@ -197,7 +198,8 @@ def fit_cluster_expansion(
     """
     snapshot = take_snapshot(cluster_space)
     if isinstance(values, str):
-        structures, values = read_results(structures, key=values, per=per), None
+        entries = list(structure_entries(structures, 'the given structures'))
+        structures, values = evaluate_entries(entries, values, per), None
     skipped: dict[str, str] = {}
     if values is None:
         results: list[Any] = list(structures)

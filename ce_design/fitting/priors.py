@@ -10,8 +10,8 @@ import numpy as np
 from icet import ClusterSpace
 from numpy.typing import ArrayLike
 
+from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count, check_positive, check_semidefinite
-from ce_design._support.parallel import Array
 from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
 
 # The precision of the empty cluster and the singlets, which carry the large reference energies.
@@ -159,3 +159,10 @@ def _similar_orbits(snapshot: Snapshot) -> list[list[int]]:
             key = (tuple(lattice.symbols[b] for b in sites[:, 0]), distances.tobytes(), terms.functions.tobytes())
             kinds.setdefault(key, {})[int(snapshot.orbits[terms.columns[0]])] = None
     return [list(orbits) for orbits in kinds.values() if len(orbits) > 1]
+
+
+def name_prior(prior: PriorLike) -> str:
+    """A prior in a few words."""
+    if prior is None:
+        return 'none (least squares)'
+    return 'a given matrix' if isinstance(prior, np.ndarray | list) else repr(prior)

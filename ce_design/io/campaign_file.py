@@ -1,27 +1,48 @@
 """The campaign file: an ASE database with one row per structure. docs/campaigns.md gives the format."""
 
+import base64
 import json
 import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from math import isqrt
 from pathlib import Path
 from typing import Any
 
 import ase.db
+import ase.io
 import numpy as np
 from ase import Atoms
 from icet import ClusterSpace
 
 from ce_design import __version__
+from ce_design._support.arrays import Array, read_only
 from ce_design._support.atomic import staged
 from ce_design.adapters.icet_files import to_recipe
-from ce_design.io.export import ID_KEY, Record, for_dft
+from ce_design.fitting.priors import CoupledPrior, DecayPrior, RidgePrior, resolve_prior
+from ce_design.io.export import for_dft
+from ce_design.lattice.equivalence import ID_KEY
 
 FORMAT_VERSION = 1
 SECTION = 'ce_design'
 
 Database = Any
+
+_PRIORS = {kind.__name__: kind for kind in (DecayPrior, RidgePrior, CoupledPrior)}
+
+
+@dataclass(frozen=True)
+class Record:
+    """One structure of a campaign. ``status`` is planned, done or failed, and ``value`` is per site."""
+
+    id: str
+    ideal: Atoms
+    round: int = 0
+    status: str = 'planned'
+    value: float = np.nan
+    problem: str = ''
 
 
 def connect(path: Path) -> Database:
@@ -136,3 +157,51 @@ def store_records(database: Database, records: Iterable[Record]) -> None:
                 'cell': record.ideal.cell.array,
             }
             database.write(for_dft(record.ideal), keys, {'ce_ideal': arrays})
+
+
+def pack(matrix: Array) -> str:
+    """A symmetric matrix as text: its upper triangle, row by row, as little-endian doubles in base64."""
+    return base64.b64encode(matrix[np.triu_indices(len(matrix))].astype('<f8').tobytes()).decode()
+
+
+def unpack(text: str) -> Array:
+    """The inverse of :func:`pack`."""
+    values = np.frombuffer(base64.b64decode(text), '<f8')
+    size = isqrt(2 * len(values))
+    matrix = np.zeros((size, size))
+    matrix[np.triu_indices(size)] = values
+    return matrix + np.triu(matrix, 1).T
+
+
+def describe_prior(cluster_space: ClusterSpace, prior: Any) -> dict[str, Any] | None:
+    """A prior as JSON data: its fields or, for any other kind, its matrix."""
+    if prior is None:
+        return None
+    if type(prior) not in _PRIORS.values():
+        return {'kind': 'matrix', 'matrix': pack(np.asarray(resolve_prior(cluster_space, prior)))}
+    fields = asdict(prior)
+    if isinstance(prior, CoupledPrior):
+        fields['base'] = describe_prior(cluster_space, prior.base)
+    return {'kind': type(prior).__name__, **fields}
+
+
+def restore_prior(record: dict[str, Any] | None) -> Any:
+    """The inverse of :func:`describe_prior`."""
+    if record is None:
+        return None
+    if record['kind'] == 'matrix':
+        return read_only(unpack(record['matrix']))
+    fields = {name: restore_prior(value) if name == 'base' else value for name, value in record.items()}
+    return _PRIORS[fields.pop('kind')](**fields)
+
+
+def describe_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Settings as JSON data, whose keys cannot be pairs of species."""
+    distances = settings.get('min_distance')
+    return settings | {'min_distance': list(distances.items())} if distances else settings
+
+
+def restore_settings(record: dict[str, Any]) -> dict[str, Any]:
+    """The inverse of :func:`describe_settings`."""
+    distances = {key if isinstance(key, str) else tuple(key): value for key, value in record.get('min_distance') or ()}
+    return record | {'min_distance': distances} if distances else record

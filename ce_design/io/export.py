@@ -1,6 +1,5 @@
 """A structure on its way out to DFT: its id, and the form that DFT codes need."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,29 +9,9 @@ from ase import Atoms
 from ase.io.formats import UnknownFileTypeError, filetype, ioformats
 
 from ce_design._support.atomic import staged
-from ce_design.lattice.equivalence import structure_keys
-from ce_design.lattice.pool import StructurePool
+from ce_design.lattice.equivalence import ID_KEY
 
-ID_KEY = 'ce_id'
 IDEAL_FILE = 'ideal.extxyz'
-
-
-@dataclass(frozen=True)
-class Record:
-    """One structure of a campaign. ``status`` is planned, done or failed, and ``value`` is per site."""
-
-    id: str
-    ideal: Atoms
-    round: int = 0
-    status: str = 'planned'
-    value: float = np.nan
-    problem: str = ''
-
-
-def structure_ids(pool: StructurePool) -> list[str]:
-    """Ids that are equal for equivalent structures, differ between lattices, and look like no number."""
-    salt = int(pool.lattice.fingerprint[:12], 16)
-    return [f'ce_{key >> 16 ^ salt:012x}' for key in structure_keys(pool).tolist()]
 
 
 def for_dft(ideal: Atoms) -> Atoms:

@@ -1,51 +1,18 @@
-"""Calculated values: which structure each belongs to, and how it is normalised."""
+"""Results from any source: files, folders, tables and objects."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from numbers import Real
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from ase import Atoms
 
 from ce_design._support.checks import list_some
-from ce_design._support.parallel import Array
-from ce_design.io.export import ID_KEY
-from ce_design.io.sources import PENDING, Entry, Source, read_entries
+from ce_design.fitting.values import PENDING, Entry, Result, check_convention, evaluate_entries, with_value
+from ce_design.io.sources import Source, read_entries
 from ce_design.io.tables import Table, read_table
+from ce_design.lattice.equivalence import ID_KEY
 
 TABLE_ENDINGS = ('.csv', '.tsv', '.tab', '.txt')
-
-
-@dataclass(frozen=True)
-class Result:
-    """One calculation as it came back. ``structure`` may be relaxed, or absent if there is an ``id``.
-
-    ``value`` is per ``per``: ``'cell'``, ``'atom'`` or ``'site'``. If it is NaN, ``problem`` says why.
-    """
-
-    origin: str
-    structure: Atoms | None = None
-    id: str | None = None
-    value: float = np.nan
-    per: str | None = None
-    problem: str | None = None
-
-
-def check_convention(per: str | None, what: str = 'the values') -> str:
-    """Return ``'cell'``, ``'atom'`` or ``'site'``; ``'total'`` means the first."""
-    if per not in ('cell', 'total', 'atom', 'site'):
-        raise ValueError(
-            f"per is {per!r}; say with per (--per) how {what} are normalised: 'cell' for totals, 'atom' for per real "
-            "atom, or 'site' for per lattice site, vacant and inactive ones included."
-        )
-    return 'cell' if per == 'total' else str(per)
-
-
-def per_site(values: Array | float, per: str, n_sites: Array | int, n_atoms: Array | int) -> Any:
-    """Convert values to icet's convention."""
-    return values * {'cell': 1 / n_sites, 'atom': n_atoms / n_sites, 'site': 1}[per]
 
 
 def read_results(
@@ -90,39 +57,11 @@ def read_results(
     entries = list(read_entries(source, pattern))
     if table is not None:
         return _join(entries, read_table(Path(table), key, match), str(table), per, match)
-    results = [_evaluate(entry, key, per) for entry in entries]
-    readable = [entry for entry in entries if entry.structure is not None]
-    if readable and all(result.problem == PENDING for result in results) and (key or not results[0].id):
-        names = sorted({name for entry in readable for name, value in entry.keys.items() if isinstance(value, Real)})
-        raise ValueError(
-            f'No structure of {readable[0].origin.split(" [")[0]} has {f"the key {key!r}" if key else "an energy"}; '
-            f'name one of its keys ({list_some(names)}) with key (--key), or give a table of values (--table).'
-        )
-    return results
+    return evaluate_entries(entries, key, per)
 
 
 def _is_table(source: Source) -> bool:
     return isinstance(source, str | Path) and Path(source).suffix.lower() in TABLE_ENDINGS
-
-
-def _evaluate(entry: Entry, key: str | None, per: str | None) -> Result:
-    result = Result(entry.origin, entry.structure, entry.keys.get(ID_KEY), problem=entry.problem)
-    if key in (None, 'energy') and entry.total is not None:
-        if per is not None and check_convention(per) != 'cell':
-            raise ValueError(f"per is {per!r}, but a calculator's energy is the total of its cell; leave per out.")
-        return with_value(result, entry.total, 'cell')
-    if (key or 'energy') in entry.keys:
-        return with_value(
-            result, entry.keys[key or 'energy'], check_convention(per, f'the values of {key or "energy"!r}')
-        )
-    return replace(result, problem=entry.problem or PENDING)
-
-
-def with_value(result: Result, value: Any, per: str) -> Result:
-    """The result with this value or, if it is no finite number, with that as its problem."""
-    if isinstance(value, Real) and np.isfinite(float(value)):
-        return replace(result, value=float(value), per=per)
-    return replace(result, problem=f'its value is {value}')
 
 
 def _by_id(table: Table, origin: str, per: str | None) -> list[Result]:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ from icet import StructureContainer
 
 from ce_design._support.checks import list_some
 from ce_design.adapters.icet_files import is_icet_file, read_container_rows
+from ce_design.fitting.values import PENDING, Entry, container_entries, structure_entries
 from ce_design.io import campaign_file
-from ce_design.io.export import ID_KEY, IDEAL_FILE
+from ce_design.io.export import IDEAL_FILE
+from ce_design.lattice.equivalence import ID_KEY
 
 # What DFT codes and ASE scripts usually leave in a folder, the most telling first.
 OUTPUT_FILES = ('vasprun.xml*', 'OUTCAR*', 'aims.out', '*.pwo', '*.castep', '*.gpw', '*.traj', '*.extxyz', '*.xyz')
@@ -26,30 +28,14 @@ CLOSING_LINES = {
     'espresso-out': b'JOB DONE',
     'aims-output': b'Have a nice day',
 }
-PENDING = 'no value yet'
 
 Source = Any
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A structure with its keys and its calculator's total energy, or the reason why there is none."""
-
-    origin: str
-    structure: Atoms | None
-    keys: dict[str, Any]
-    total: float | None = None
-    problem: str | None = None
-
-
 def read_entries(source: Source, pattern: str | None, origin: str = 'the given structures') -> Iterator[Entry]:
     """The entries of Atoms, a container, a file, a folder, or a list of these."""
-    if isinstance(source, Atoms):
-        energy = getattr(source.calc, 'results', {}).get('energy')
-        is_current = energy is not None and not source.calc.check_state(source, tol=1e-6)
-        yield Entry(origin, source, dict(source.info), energy if is_current else None)
-    elif isinstance(source, StructureContainer):
-        yield from _from_container([(s.structure, s.user_tag, s.properties) for s in source], origin)
+    if isinstance(source, Atoms | StructureContainer):
+        yield from structure_entries(source, origin)
     elif isinstance(source, str | Path):
         yield from _from_path(Path(source), pattern)
     elif isinstance(source, Iterable):
@@ -57,12 +43,6 @@ def read_entries(source: Source, pattern: str | None, origin: str = 'the given s
             yield from read_entries(part, pattern, f'{origin} [{index}]')
     else:
         raise TypeError(f'{origin} is a {type(source).__name__}; give files, folders or ASE Atoms.')
-
-
-def _from_container(rows: list[tuple[Atoms, str | None, dict[str, Any]]], origin: str) -> Iterator[Entry]:
-    for index, (structure, tag, properties) in enumerate(rows):
-        own = {ID_KEY: tag} if str(tag).startswith('ce_') else {}
-        yield Entry(f'{origin} [{index}]', structure, {'user_tag': tag, **own, **properties})
 
 
 def _from_path(path: Path, pattern: str | None) -> Iterator[Entry]:
@@ -77,7 +57,7 @@ def _from_path(path: Path, pattern: str | None) -> Iterator[Entry]:
             raise ValueError(f'{path} holds no output file and no subfolders; name the file with pattern (--pattern).')
         yield from (_from_folder(folder, pattern) for folder in folders)
     elif is_icet_file(path):
-        yield from _from_container(read_container_rows(path), str(path))
+        yield from container_entries(read_container_rows(path), str(path))
     else:
         try:
             entries = _from_file(path)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ce_design._support.parallel import Array, compiled
+from ce_design._support.arrays import Array
+from ce_design._support.compilation import compiled
 from ce_design.lattice.lattice import Symmetry
 from ce_design.lattice.pool import StructurePool
 from ce_design.lattice.supercells import (
@@ -14,6 +15,9 @@ from ce_design.lattice.supercells import (
     rotate_form,
     rotate_sites,
 )
+
+# The entry of Atoms.info, and the database key, that holds a structure's id.
+ID_KEY = 'ce_id'
 
 
 def structure_keys(pool: StructurePool) -> Array:
@@ -42,11 +46,6 @@ def smallest_cells(pool: StructurePool) -> StructurePool:
         _reduce(pool.forms[form_id], pool.occupation(k), len(pool.lattice)) for k, form_id in enumerate(pool.form_ids)
     ]
     return StructurePool.from_blocks(pool.lattice, [(form, occupation[None]) for form, occupation in reduced])
-
-
-def project(vectors: Array) -> Array:
-    """One number per vector, which differs for different vectors."""
-    return vectors @ np.sin(np.arange(vectors.shape[-1]) ** 2 + 1.0)
 
 
 @compiled
@@ -110,3 +109,9 @@ def _keys(forms: Array, form_ids: Array, starts: Array, occupations: Array, symm
             key ^= key >> np.uint64(29)
         keys[index] = key
     return keys
+
+
+def structure_ids(pool: StructurePool) -> list[str]:
+    """Ids that are equal for equivalent structures, differ between lattices, and look like no number."""
+    salt = int(pool.lattice.fingerprint[:12], 16)
+    return [f'ce_{key >> 16 ^ salt:012x}' for key in structure_keys(pool).tolist()]

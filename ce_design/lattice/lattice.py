@@ -12,9 +12,8 @@ from ase import Atoms
 from ase.data import chemical_symbols
 from ase.geometry import minkowski_reduce
 from ase.neighborlist import neighbor_list
-from icet import ClusterSpace
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 
 # An empty layer is vacuum if it is thicker than this many Å, and than this many shortest site distances.
 VACUUM_THICKNESS, VACUUM_RATIO = 5.5, 1.8
@@ -60,13 +59,8 @@ class Lattice:
     symprec: float
 
     @classmethod
-    def from_cluster_space(cls, cluster_space: ClusterSpace) -> 'Lattice':
-        """Read the lattice from icet's public attributes."""
-        parent = cluster_space.primitive_structure
-        maps = cluster_space.species_maps
-        numbers = np.full((len(parent), max(map(len, maps))), -1, dtype=np.int64)
-        for site, species in enumerate(maps):
-            numbers[site, list(species.values())] = list(species)
+    def from_parent(cls, parent: Atoms, numbers: Array, symprec: float) -> 'Lattice':
+        """The lattice of a primitive cell whose sites allow these ``numbers``."""
         thickness = max(VACUUM_THICKNESS, VACUUM_RATIO * shortest_distance(parent))
         options = []
         for cell in (parent.cell.array, np.array(minkowski_reduce(parent.cell)[0])):
@@ -74,7 +68,7 @@ class Lattice:
             gaps, gathered = widest_gaps(cell, basis)
             options.append((cell, np.where(gaps > thickness, gathered, basis), gaps <= thickness))
         cell, basis, periodic = min(options, key=lambda option: option[2].sum())
-        return cls(cell, basis, numbers, periodic, cluster_space.symprec)
+        return cls(cell, basis, numbers, periodic, symprec)
 
     def __len__(self) -> int:
         return len(self.basis)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 
-from ce_design._support.parallel import Array, compiled
+from ce_design._support.arrays import Array
+from ce_design._support.compilation import compiled
 from ce_design.lattice.lattice import Lattice, SiteGroup
 from ce_design.lattice.supercells import build_supercell
 

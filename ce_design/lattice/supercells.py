@@ -10,7 +10,8 @@ from math import prod
 import numpy as np
 from ase.geometry import minkowski_reduce
 
-from ce_design._support.parallel import Array, compiled
+from ce_design._support.arrays import Array
+from ce_design._support.compilation import compiled
 from ce_design.lattice.lattice import Lattice
 
 

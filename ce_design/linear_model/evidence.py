@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 from ce_design.linear_model.tau import Information, square_root
 
 # A direction with a precision below this is free: the prior says nothing about it.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 
 RANK_TOLERANCE = 1e-9
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ce_design._support.parallel import Array
-from ce_design.search.problem import Frame
+from ce_design._support.arrays import Array
+from ce_design.linear_model.basis import Frame
 
 
 class Posterior:

@@ -6,7 +6,7 @@ import numpy as np
 from ase import Atoms
 from ase.geometry import complete_cell, minkowski_reduce
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 from ce_design.lattice.lattice import VACUUM_THICKNESS, Lattice, widest_gaps
 
 # Logarithmic limits on the change of scale, and on the change of shape along any direction.

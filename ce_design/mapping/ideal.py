@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from ase import Atoms
 
-from ce_design._support.parallel import Array, compiled
+from ce_design._support.arrays import Array
+from ce_design._support.compilation import compiled
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.pool import StructurePool
 from ce_design.lattice.supercells import cell_index, count_cells, hermite_form

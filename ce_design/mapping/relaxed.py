@@ -8,7 +8,8 @@ from ase import Atoms
 from ase.data import chemical_symbols
 from ase.geometry import minkowski_reduce
 
-from ce_design._support.parallel import Array, compiled
+from ce_design._support.arrays import Array
+from ce_design._support.compilation import compiled
 from ce_design.lattice.equivalence import structure_keys
 from ce_design.lattice.lattice import Lattice, shortest_distance
 from ce_design.lattice.pool import StructurePool

@@ -5,9 +5,12 @@ from time import perf_counter
 
 import numpy as np
 
-from ce_design._support.parallel import Array, one_thread, progress_bar, run_jobs
+from ce_design._support.arrays import Array
+from ce_design._support.parallel import one_thread, run_jobs
+from ce_design._support.progress import progress_bar
+from ce_design.linear_model.basis import Frame
 from ce_design.search.kernel import anneal
-from ce_design.search.problem import Frame, Limits
+from ce_design.search.problem import Limits
 
 # Temperatures are in relative τ, times the number of rows.
 HOT, COLD, COLD_WITH_BUDGET = 0.4, 0.02, 0.002

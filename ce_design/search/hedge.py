@@ -9,11 +9,12 @@ from time import perf_counter
 
 import numpy as np
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
+from ce_design.linear_model.basis import Frame
 from ce_design.linear_model.tau import Information, Objective
 from ce_design.search.chains import Landscape
 from ce_design.search.kernel import swap_gain
-from ce_design.search.problem import Frame, RowPool
+from ce_design.search.problem import RowPool
 from ce_design.search.relaxation import largest
 
 # The noise variance of a row is its leverage in the pool to this power.

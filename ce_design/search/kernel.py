@@ -7,7 +7,8 @@ rows prices the swap of one proposed row against all of them at once.
 import numpy as np
 from numba.extending import register_jitable
 
-from ce_design._support.parallel import Array, compiled
+from ce_design._support.arrays import Array
+from ce_design._support.compilation import compiled
 
 UPDATES_PER_REFRESH = 400
 PRICE_STEP = 1.004

@@ -1,4 +1,4 @@
-"""A selection problem: the pool, the limits on a design, and well-conditioned coordinates."""
+"""A selection problem: the pool, and the limits on a design."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,12 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from ce_design._support.parallel import Array
-from ce_design.linear_model.tau import Information, Objective, compress
+from ce_design._support.arrays import Array
+from ce_design.linear_model.tau import compress
 
 CHUNK_ELEMENTS = 2**20
-# Searches add this to the whitened information, so that singular designs score high but finite.
-RIDGE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -92,39 +90,3 @@ class Limits:
 
         found = minimize_scalar(total, bounds=(0, 10 * total(0)), method='bounded', options={'maxiter': 25})
         return min(found.fun, total(0)), values - found.x * self.prices
-
-
-@dataclass(frozen=True)
-class Frame:
-    """Coordinates in which a typical design has unit information and D is diagonal.
-
-    τ does not depend on the basis (Eq. 31), and these keep low-rank updates accurate.
-
-    Attributes
-    ----------
-    transform
-        Takes rows into the frame, of shape (p, rank).
-    known
-        Λ plus the information of the fixed data, in the frame.
-    spectrum
-        The diagonal of D in the frame.
-    """
-
-    transform: Array
-    known: Array
-    spectrum: Array
-
-    @classmethod
-    def create(cls, objective: Objective, typical_rows: Array) -> 'Frame':
-        """The frame for designs whose information is about that of ``typical_rows``."""
-        whitener = Information(objective.known_rows, typical_rows).whitener
-        spectrum, rotation = np.linalg.eigh(whitener.T @ objective.domain @ whitener)
-        spectrum[spectrum < 1e-15 * spectrum[-1]] = 0
-        transform = whitener @ rotation
-        known = objective.known_rows @ transform
-        return cls(transform, known.T @ known, spectrum)
-
-    @cached_property
-    def ridged(self) -> Array:
-        """``known`` made invertible."""
-        return self.known + RIDGE * np.eye(len(self.known))

@@ -11,8 +11,9 @@ from time import perf_counter
 import numpy as np
 from scipy.linalg import eigh
 
-from ce_design._support.parallel import Array
-from ce_design.search.problem import Frame, Limits, RowPool
+from ce_design._support.arrays import Array
+from ce_design.linear_model.basis import Frame
+from ce_design.search.problem import Limits, RowPool
 
 STEPS_PER_ROUND = 6
 TOLERANCE = 2e-3

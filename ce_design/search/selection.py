@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import (
     as_numbers,
     check_amounts,
@@ -16,11 +17,13 @@ from ce_design._support.checks import (
     check_positive,
     check_semidefinite,
 )
-from ce_design._support.parallel import Array, Seed, one_thread, read_only, resolve_seed
+from ce_design._support.parallel import one_thread
+from ce_design._support.seeds import Seed, resolve_seed
+from ce_design.linear_model.basis import Frame
 from ce_design.linear_model.tau import Objective
 from ce_design.linear_model.updates import greedy_order
 from ce_design.search.bracket import Bracket
-from ce_design.search.problem import Frame, Limits, RowPool
+from ce_design.search.problem import Limits, RowPool
 from ce_design.search.solver import RowSelection, SearchOptions, solve
 
 MAX_PARAMETERS = 5000

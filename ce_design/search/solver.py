@@ -6,11 +6,13 @@ from time import perf_counter
 
 import numpy as np
 
-from ce_design._support.parallel import Array, one_thread, read_only
+from ce_design._support.arrays import Array, read_only
+from ce_design._support.parallel import one_thread
+from ce_design.linear_model.basis import Frame
 from ce_design.linear_model.tau import Objective
 from ce_design.search.chains import Chain, Landscape, run_chains
 from ce_design.search.hedge import discount_extremes, steady_least_squares
-from ce_design.search.problem import Frame, Limits, RowPool
+from ce_design.search.problem import Limits, RowPool
 from ce_design.search.relaxation import Relaxation, largest, relax, tighten
 
 STEPS_PER_ROW = 160

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ce_design._support.parallel import Array, compiled, progress_bar
+from ce_design._support.arrays import Array
+from ce_design._support.compilation import compiled
+from ce_design._support.progress import progress_bar
 from ce_design.domains.exact.moments import Variables
 from ce_design.domains.exact.shared_sites import Meetings, find_meetings
 from ce_design.lattice.supercells import locate_points

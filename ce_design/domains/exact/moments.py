@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import comb, poch
 
-from ce_design._support.parallel import Array
+from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import Snapshot
 from ce_design.compositions.cell_compositions import CellCompositions
 from ce_design.compositions.polytope import Face, Polytope

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import comb as binomial
 from scipy.special import factorial
 
-from ce_design._support.parallel import Array, compiled
+from ce_design._support.arrays import Array
+from ce_design._support.compilation import compiled
 
 MAX_MONOMIALS = 10**6
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ce_design._support.parallel import Array, compiled
+from ce_design._support.arrays import Array
+from ce_design._support.compilation import compiled
 from ce_design.compositions.region import Region
 from ce_design.lattice.supercells import cell_index, cell_offset, cell_symmetry, count_cells
 

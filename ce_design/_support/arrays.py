@@ -1,0 +1,15 @@
+"""The array type of all annotations, and read-only copies for frozen results."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+
+def read_only(values: ArrayLike, dtype: type = float) -> Array:
+    """Return a copy that cannot be changed in place."""
+    copy: Array = np.array(values, dtype=dtype)
+    copy.flags.writeable = False
+    return copy
