@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 from mchammer.calculators import ClusterExpansionCalculator
 
 import ce_design as cd
-from ce_design.adapters.cluster_tables import take_snapshot
+from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.candidates.compact_cells import read_supercell
 from ce_design.candidates.sampling import build_walkers
 from ce_design.candidates.walk_kernel import Score
@@ -46,9 +46,9 @@ def swaps(n_steps=20_000):
     rng, rows = np.random.default_rng(0), []
     for n_species, cutoffs, _ in (SPACES[0], SPACES[2]):
         cs = ClusterSpace(bulk('Ag', a=4.0), cutoffs, METALS[:n_species])
-        snapshot, cell = take_snapshot(cs), cs.primitive_structure.repeat(4)
-        region = describe_region(snapshot.lattice, concentrations=dict.fromkeys(METALS[:n_species], 1 / n_species))
-        (walker,) = build_walkers(region, [read_supercell(snapshot.lattice, cell)], None)
+        tables, cell = get_cluster_tables(cs), cs.primitive_structure.repeat(4)
+        region = describe_region(tables.lattice, concentrations=dict.fromkeys(METALS[:n_species], 1 / n_species))
+        (walker,) = build_walkers(region, [read_supercell(tables.lattice, cell)], None)
         occupation = walker.draw(1, rng)[0]
         structure = walker.as_pool(occupation)[0]
         inverse = np.cov(rng.normal(size=(len(cs), 2 * len(cs))))
@@ -56,7 +56,7 @@ def swaps(n_steps=20_000):
             np.array([inverse, inverse @ inverse, inverse]), 0.5, 100.0, rng.normal(size=len(cs)), rng.normal(size=100)
         )
         arguments = (
-            snapshot.local_counter,
+            tables.local_counter,
             score,
             occupation,
             cs.get_cluster_vector(structure),

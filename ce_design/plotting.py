@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 from numpy.typing import ArrayLike
 
 from ce_design._support.arrays import Array
-from ce_design.adapters.cluster_tables import take_snapshot
+from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures
 from ce_design.compositions.region import BySpecies, nest
 from ce_design.design.design import Design
@@ -40,7 +40,7 @@ def plot_tau_vs_composition(
     parts. The other sublattices stay at ``concentrations``, by default equal fractions. ``style`` goes to
     matplotlib's ``plot`` or ``tripcolor``.
     """
-    lattice = take_snapshot(designer.cluster_space).lattice
+    lattice = get_cluster_tables(designer.cluster_space).lattice
     species = {group.name: sorted(group.symbols) for group in lattice.active_sublattices}
     if sublattice not in species:
         raise ValueError(f'sublattice is {sublattice!r}; give one of the active ones: {", ".join(species)}.')
@@ -78,7 +78,7 @@ def plot_domain_matrix(domain: DomainMatrix, *, ax: Axes | None = None) -> Axes:
     """The domain matrix, as in the paper's Fig. 2, with lines between the cluster orders."""
     ax, reach = _axes(ax), np.abs(domain.matrix).max()
     ax.figure.colorbar(ax.imshow(domain.matrix, cmap='RdBu_r', vmin=-reach, vmax=reach), ax=ax, label='D', shrink=0.8)
-    for edge in np.flatnonzero(np.diff(domain.snapshot.orders)) + 0.5:
+    for edge in np.flatnonzero(np.diff(domain.tables.orders)) + 0.5:
         ax.axhline(edge, color='0.7', linewidth=0.5)
         ax.axvline(edge, color='0.7', linewidth=0.5)
     ax.locator_params(integer=True)

@@ -22,7 +22,7 @@ from systems import (
 )
 
 import ce_design as cd
-from ce_design.adapters.cluster_tables import take_snapshot
+from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.candidates.compact_cells import read_supercell
 from ce_design.candidates.distances import DistanceFilter
 from ce_design.candidates.walk_kernel import Score
@@ -114,17 +114,17 @@ def test_random_candidates(cs):
 
 
 def test_local_updates_equal_icet_in_cells_that_wrap(cs):
-    snapshot, rng = take_snapshot(cs), np.random.default_rng(0)
-    region, size = describe_region(snapshot.lattice), len(cs)
+    tables, rng = get_cluster_tables(cs), np.random.default_rng(0)
+    region, size = describe_region(tables.lattice), len(cs)
     indifferent = Score(np.zeros((3, size, size)), 0.0, 1.0, np.zeros(size), np.zeros(0))
     for repeats in [(1, 1, 1), (2, 1, 1), (3, 2, 1), (4, 4, 1)]:
-        form = read_supercell(snapshot.lattice, cs.primitive_structure.repeat(repeats))
+        hnf = read_supercell(tables.lattice, cs.primitive_structure.repeat(repeats))
         compositions = CellCompositions(region, int(np.prod(repeats)))
-        walker = Walker(form, compositions, composition_moves(region), DistanceFilter(snapshot.lattice, None))
+        walker = Walker(hnf, compositions, composition_moves(region), DistanceFilter(tables.lattice, None))
         occupation = walker.draw(1, rng)[0]
         vector, seen = cs.get_cluster_vector(walker.as_pool(occupation)[0]), set()
         for _ in range(8):
-            walker.anneal(snapshot.local_counter, indifferent, occupation, vector, np.ones(25), rng)
+            walker.anneal(tables.local_counter, indifferent, occupation, vector, np.ones(25), rng)
             seen.add(occupation.tobytes())
             np.testing.assert_allclose(vector, cs.get_cluster_vector(walker.as_pool(occupation)[0]), rtol=0, atol=1e-12)
         assert len(seen) > 1
@@ -169,7 +169,7 @@ def test_generate_keeps_neutrality_and_ranges(system, charges, ranges):
 
 
 def test_moves_for_zirconia_exchange_two_cations_with_one_vacancy():
-    moves = composition_moves(describe_region(take_snapshot(ysz()).lattice, charges=YSZ_CHARGES))
+    moves = composition_moves(describe_region(get_cluster_tables(ysz()).lattice, charges=YSZ_CHARGES))
     assert np.sum(moves[..., 0] >= 0, axis=1).tolist() == [3, 3]
 
 

@@ -116,7 +116,7 @@ def test_ordered_domain(system, max_size, charges):
     cs, keep = system(), charges and (lambda s: total_charge(s, charges) == 0)
     by_size = []
     for size in range(1, max_size + 1):
-        cells = [make_supercell(cs.primitive_structure, form) for form in hermite_forms(size, system is slab)]
+        cells = [make_supercell(cs.primitive_structure, hnf) for hnf in hermite_forms(size, system is slab)]
         by_size.append(np.mean([brute_force(cs, cell, keep, True) for cell in cells], axis=0))
     assert_exact(cd.OrderedDomain(cs, max_size, charges=charges), np.mean(by_size, axis=0))
 

@@ -10,13 +10,13 @@ from icet import ClusterSpace, StructureContainer
 from systems import SYSTEMS, icet_vectors, paper, random_occupation, small_pool, ternary
 
 import ce_design as cd
-from ce_design.adapters.cluster_tables import take_snapshot
-from ce_design.adapters.structures import take_in
+from ce_design.adapters.cluster_tables import get_cluster_tables
+from ce_design.adapters.structures import put_on_lattice
 from ce_design.lattice.equivalence import structure_keys
 
 
 def keys(cs, structures):
-    return structure_keys(take_in(take_snapshot(cs), structures).pool).tolist()
+    return structure_keys(put_on_lattice(get_cluster_tables(cs), structures).pool).tolist()
 
 
 @given(st.sampled_from(list(SYSTEMS)), arrays(int, (3, 3), elements=st.integers(-2, 2)), st.integers(0, 1000))
@@ -57,8 +57,8 @@ def test_a_designer_keeps_the_cluster_space_that_it_was_given():
 
 def test_snapshots_can_be_pickled(cs):
     pool = small_pool(cs)
-    snapshot, copy = pickle.loads(pickle.dumps((take_snapshot(cs), pool)))
-    np.testing.assert_array_equal(snapshot.vectors(copy), cd.get_cluster_vectors(cs, pool))
+    tables, copy = pickle.loads(pickle.dumps((get_cluster_tables(cs), pool)))
+    np.testing.assert_array_equal(tables.vectors(copy), cd.get_cluster_vectors(cs, pool))
 
 
 def test_containers_go_in_with_their_stored_vectors():

@@ -17,7 +17,7 @@ from ce_design.lattice.pool import StructurePool
 MAX_TABLE_ENTRIES = 10**8
 
 # Merging or pruning gives a cluster space a new orbit list, and copies share theirs.
-_snapshots: WeakKeyDictionary[Any, 'Snapshot'] = WeakKeyDictionary()
+_known_tables: WeakKeyDictionary[Any, 'ClusterTables'] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Terms:
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot:
+class ClusterTables:
     """Everything about a cluster space that this package needs.
 
     Attributes
@@ -86,7 +86,7 @@ class Snapshot:
         vectors[:, 0] = 1
         return vectors
 
-    def check_same(self, other: 'Snapshot', name: str) -> None:
+    def check_same(self, other: 'ClusterTables', name: str) -> None:
         """Raise unless ``other``, the cluster space of the named object, is this one."""
         if other is not self and other.fingerprint != self.fingerprint:
             raise ValueError(
@@ -109,16 +109,16 @@ class Snapshot:
         return Block(terms.clusters, table, int(first))
 
 
-def take_snapshot(cluster_space: ClusterSpace) -> Snapshot:
+def get_cluster_tables(cluster_space: ClusterSpace) -> ClusterTables:
     """Return the tables of a cluster space in its present state, checked against icet."""
     if not isinstance(cluster_space, ClusterSpace):
         raise TypeError(f'cluster_space is a {type(cluster_space).__name__}; give an icet ClusterSpace.')
     key = cluster_space.orbit_list
-    if key not in _snapshots:
-        snapshot = _read(cluster_space)
-        _verify(snapshot, cluster_space)
-        _snapshots[key] = snapshot
-    return _snapshots[key]
+    if key not in _known_tables:
+        tables = _read(cluster_space)
+        _verify(tables, cluster_space)
+        _known_tables[key] = tables
+    return _known_tables[key]
 
 
 def _read_lattice(cluster_space: ClusterSpace) -> Lattice:
@@ -130,7 +130,7 @@ def _read_lattice(cluster_space: ClusterSpace) -> Lattice:
     return Lattice.from_parent(parent, numbers, cluster_space.symprec)
 
 
-def _read(cluster_space: ClusterSpace) -> Snapshot:
+def _read(cluster_space: ClusterSpace) -> ClusterTables:
     lattice = _read_lattice(cluster_space)
     parent, to_scaled = cluster_space.primitive_structure, np.linalg.inv(lattice.cell)
     to_own_axes = np.rint(parent.cell.array @ to_scaled).astype(np.int64)
@@ -168,7 +168,7 @@ def _read(cluster_space: ClusterSpace) -> Snapshot:
             point_functions[site, a + 1, s] = cluster_space.evaluate_cluster_function(size, a, s)
     orders, radii, multiplicities, orbits, names = zip(*parameters)
     described = np.array(orders), np.array(radii), np.array(multiplicities), np.array(orbits)
-    return Snapshot(lattice, point_functions, terms, *described, list(names))
+    return ClusterTables(lattice, point_functions, terms, *described, list(names))
 
 
 def _name(orbit: int, radius: float, letters: list[str], vector: list[int], n_elements: int) -> str:
@@ -181,12 +181,12 @@ def _name(orbit: int, radius: float, letters: list[str], vector: list[int], n_el
     return f'orbit {orbit} ({", ".join(details)})'
 
 
-def _verify(snapshot: Snapshot, cluster_space: ClusterSpace) -> None:
-    lattice = snapshot.lattice
-    form = np.array([[5, 0, 0], [2, 2, 0], [1, 1, 1]])
+def _verify(tables: ClusterTables, cluster_space: ClusterSpace) -> None:
+    lattice = tables.lattice
+    hnf = np.array([[5, 0, 0], [2, 2, 0], [1, 1, 1]])
     occupation = np.random.default_rng(0).integers(np.tile(lattice.n_species, 10))
-    probe = StructurePool.from_blocks(lattice, [(form, occupation[None])])
-    error = np.abs(snapshot.vectors(probe)[0] - cluster_space.get_cluster_vector(probe[0])).max()
+    probe = StructurePool.from_blocks(lattice, [(hnf, occupation[None])])
+    error = np.abs(tables.vectors(probe)[0] - cluster_space.get_cluster_vector(probe[0])).max()
     if not error < 1e-10:
         raise ValueError(
             f'The tables of this cluster space differ from icet by {error:.1e}, so no result would be safe. '

@@ -123,17 +123,17 @@ def empty_tally(counter: Counter, tally: Tally, scale: float, vector: Array) -> 
 
 @compiled
 def _count_structures(
-    counter: Counter, n_basis: int, forms: Array, form_ids: Array, starts: Array, occupations: Array
+    counter: Counter, n_basis: int, hnfs: Array, hnf_ids: Array, starts: Array, occupations: Array
 ) -> Array:
     members, strides, run_starts = counter.members, counter.strides, counter.run_starts
-    vectors = np.zeros((len(form_ids), counter.n_columns))
+    vectors = np.zeros((len(hnf_ids), counter.n_columns))
     tally = new_tally(counter, len(counter.rows))
     counts, touched = tally.counts, tally.touched
-    sites, around, form_id = np.zeros((0, 0), dtype=np.int32), np.zeros(len(counter.points), np.uint8), -1
-    for index in np.argsort(form_ids):
-        if form_ids[index] != form_id:
-            form_id = form_ids[index]
-            sites = locate_points(forms[form_id], counter.points, n_basis)
+    sites, around, hnf_id = np.zeros((0, 0), dtype=np.int32), np.zeros(len(counter.points), np.uint8), -1
+    for index in np.argsort(hnf_ids):
+        if hnf_ids[index] != hnf_id:
+            hnf_id = hnf_ids[index]
+            sites = locate_points(hnfs[hnf_id], counter.points, n_basis)
         n_touched = np.uint64(0)
         for cell in range(len(sites)):
             for k in range(len(around)):
@@ -163,8 +163,8 @@ def count_pool(counter: Counter, pool: StructurePool, n_jobs: int | None = None)
         (
             counter,
             n_basis,
-            pool.forms,
-            pool.form_ids[a:b],
+            pool.hnfs,
+            pool.hnf_ids[a:b],
             starts[a : b + 1] - starts[a],
             pool.occupations[starts[a] : starts[b]],
         )

@@ -83,7 +83,7 @@ def _member(file: IO[bytes], name: str) -> io.BytesIO:
         return io.BytesIO(content.read())
 
 
-def _read_recipe(file: IO[bytes]) -> dict[str, Any]:
+def _read_as_dict(file: IO[bytes]) -> dict[str, Any]:
     items = _plain(_DataUnpickler(_member(file, 'items')).load())
     parent = ase.io.read(io.TextIOWrapper(_member(file, 'atoms')), format='json')
     symprec = items.get('symprec', 1e-5)
@@ -103,15 +103,15 @@ def _read_recipe(file: IO[bytes]) -> dict[str, Any]:
     }
 
 
-def to_recipe(cluster_space: ClusterSpace) -> dict[str, Any]:
+def cluster_space_to_dict(cluster_space: ClusterSpace) -> dict[str, Any]:
     """What it takes to rebuild a cluster space, as JSON data. icet shows its merges only in its own file."""
     with tempfile.TemporaryDirectory() as folder:
         cluster_space.write(f'{folder}/space')
         with open(f'{folder}/space', 'rb') as file:
-            return _read_recipe(file)
+            return _read_as_dict(file)
 
 
-def from_recipe(recipe: dict[str, Any]) -> ClusterSpace:
+def cluster_space_from_dict(recipe: dict[str, Any]) -> ClusterSpace:
     """The inverse of :func:`to_recipe`."""
     cluster_space = build_cluster_space(
         Atoms(recipe['numbers'], recipe['positions'], cell=recipe['cell'], pbc=True),
@@ -151,12 +151,12 @@ def read_cluster_space(path: str | Path) -> ClusterSpace:
     """
     with open(path, 'rb') as file:
         try:
-            recipe = _read_recipe(_member(file, 'cluster_space') if holds_structures(path) else file)
+            recipe = _read_as_dict(_member(file, 'cluster_space') if holds_structures(path) else file)
         except Exception as error:
             raise ValueError(
                 f'{path} is no cluster space that can be read safely ({error}); write it again with icet.'
             ) from None
-    return from_recipe(recipe)
+    return cluster_space_from_dict(recipe)
 
 
 def read_container_rows(path: str | Path) -> list[tuple[Atoms, str | None, dict[str, Any]]]:

@@ -3,7 +3,7 @@
 import pandas as pd
 from icet import ClusterSpace
 
-from ce_design.adapters.cluster_tables import take_snapshot
+from ce_design.adapters.cluster_tables import get_cluster_tables
 
 
 def get_site_classes(cluster_space: ClusterSpace) -> pd.DataFrame:
@@ -11,7 +11,7 @@ def get_site_classes(cluster_space: ClusterSpace) -> pd.DataFrame:
 
     ``sites`` are indices into ``cluster_space.primitive_structure``.
     """
-    lattice = take_snapshot(cluster_space).lattice
+    lattice = get_cluster_tables(cluster_space).lattice
     positions = cluster_space.primitive_structure.positions.round(3)
     records = [
         (group.name, letter, sorted(group.symbols), list(group.sites), positions[list(group.sites)].tolist())

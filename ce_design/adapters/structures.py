@@ -9,7 +9,7 @@ from ase import Atoms
 from icet import ClusterSpace, StructureContainer
 
 from ce_design._support.arrays import Array
-from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
+from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.lattice.pool import StructurePool
 from ce_design.mapping.structures import MappingError, list_atoms, map_structures
 
@@ -17,7 +17,7 @@ Structures: TypeAlias = Iterable[Atoms] | StructureContainer | Atoms
 
 
 @dataclass(frozen=True)
-class Intake:
+class MappedStructures:
     """Structures on the lattice, with the Atoms that the user gave where those were ideal already."""
 
     pool: StructurePool
@@ -36,30 +36,32 @@ class Intake:
         structure.info, structure.pbc = dict(self.originals[index].info), True
         return structure
 
-    def vectors(self, snapshot: Snapshot, n_jobs: int | None = None) -> Array:
+    def vectors(self, tables: ClusterTables, n_jobs: int | None = None) -> Array:
         """The cluster vectors."""
-        return snapshot.vectors(self.pool, n_jobs) if self.stored_vectors is None else self.stored_vectors
+        return tables.vectors(self.pool, n_jobs) if self.stored_vectors is None else self.stored_vectors
 
 
-def take_in(snapshot: Snapshot, structures: Structures, name: str = 'structures', labels: Sequence[str] = ()) -> Intake:
+def put_on_lattice(
+    tables: ClusterTables, structures: Structures, name: str = 'structures', labels: Sequence[str] = ()
+) -> MappedStructures:
     """Put structures on the lattice, or raise an error that names those that do not fit."""
-    if isinstance(structures, StructurePool) and structures.lattice.fingerprint == snapshot.lattice.fingerprint:
-        return Intake(structures)
+    if isinstance(structures, StructurePool) and structures.lattice.fingerprint == tables.lattice.fingerprint:
+        return MappedStructures(structures)
     stored_vectors = None
     if isinstance(structures, StructureContainer):
-        snapshot.check_same(take_snapshot(structures.cluster_space), f'StructureContainer of {name}')
-        if any(len(entry.cluster_vector) != len(snapshot) for entry in structures):
+        tables.check_same(get_cluster_tables(structures.cluster_space), f'StructureContainer of {name}')
+        if any(len(entry.cluster_vector) != len(tables) for entry in structures):
             raise ValueError(
                 f'The StructureContainer of {name} was filled before its cluster space was merged or pruned; '
                 'fill a new one.'
             )
-        stored_vectors = structures.get_fit_data(key=None)[0].reshape(len(structures), len(snapshot))
+        stored_vectors = structures.get_fit_data(key=None)[0].reshape(len(structures), len(tables))
         structures = [entry.structure for entry in structures]
     originals = list_atoms(structures, name)
-    pool, exact, causes = map_structures(snapshot.lattice, originals)
+    pool, exact, causes = map_structures(tables.lattice, originals)
     if causes:
         raise MappingError(causes, name, labels)
-    return Intake(pool, originals, exact, stored_vectors)
+    return MappedStructures(pool, originals, exact, stored_vectors)
 
 
 def get_cluster_vectors(cluster_space: ClusterSpace, structures: Structures, *, n_jobs: int | None = None) -> Array:
@@ -67,8 +69,8 @@ def get_cluster_vectors(cluster_space: ClusterSpace, structures: Structures, *, 
 
     Structures in the same cell share their set-up. Relaxed ones are mapped onto the lattice first.
     """
-    snapshot = take_snapshot(cluster_space)
-    return take_in(snapshot, structures).vectors(snapshot, n_jobs)
+    tables = get_cluster_tables(cluster_space)
+    return put_on_lattice(tables, structures).vectors(tables, n_jobs)
 
 
 def map_to_lattice(cluster_space: ClusterSpace, structures: Structures) -> list[Atoms]:
@@ -79,5 +81,5 @@ def map_to_lattice(cluster_space: ClusterSpace, structures: Structures) -> list[
     MappingError
         If any is off the lattice or ambiguous; its ``causes`` lists them all.
     """
-    intake = take_in(take_snapshot(cluster_space), structures)
-    return [intake.structure(index) for index in range(len(intake))]
+    mapped = put_on_lattice(get_cluster_tables(cluster_space), structures)
+    return [mapped.structure(index) for index in range(len(mapped))]

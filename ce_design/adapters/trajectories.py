@@ -7,8 +7,8 @@ import numpy as np
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count
-from ce_design.adapters.cluster_tables import Snapshot
-from ce_design.adapters.structures import take_in
+from ce_design.adapters.cluster_tables import ClusterTables
+from ce_design.adapters.structures import put_on_lattice
 from ce_design.lattice.pool import StructurePool
 
 DataContainers = Any
@@ -19,7 +19,7 @@ def is_data_container(value: object) -> bool:
     return hasattr(value, 'ensemble_parameters') and hasattr(value, 'observables')
 
 
-def read_trajectories(snapshot: Snapshot, containers: DataContainers, start: int | None) -> list[StructurePool]:
+def read_trajectories(tables: ClusterTables, containers: DataContainers, start: int | None) -> list[StructurePool]:
     """Each container's structures from trial step ``start`` on or, without one, after its equilibration."""
     many = isinstance(containers, Iterable) and not isinstance(containers, str)
     pools = []
@@ -34,8 +34,8 @@ def read_trajectories(snapshot: Snapshot, containers: DataContainers, start: int
         frames = container.get('trajectory', start=0 if start is None else check_count(start, 'start', least=0))
         if not frames:
             raise ValueError(f'Data container {index} holds no structure from trial step {start} on; lower start.')
-        pool = take_in(snapshot, frames, f'data container {index}').pool
-        pools.append(pool[_equilibration(snapshot.vectors(pool)) :] if start is None else pool)
+        pool = put_on_lattice(tables, frames, f'data container {index}').pool
+        pools.append(pool[_equilibration(tables.vectors(pool)) :] if start is None else pool)
     if not pools:
         raise ValueError('There are no data containers; give at least one.')
     return pools

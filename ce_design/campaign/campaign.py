@@ -9,8 +9,8 @@ import numpy as np
 from icet import ClusterSpace
 
 from ce_design._support.checks import list_some
-from ce_design.adapters.cluster_tables import take_snapshot
-from ce_design.adapters.icet_files import from_recipe, to_recipe
+from ce_design.adapters.cluster_tables import get_cluster_tables
+from ce_design.adapters.icet_files import cluster_space_from_dict, cluster_space_to_dict
 from ce_design.adapters.structures import Structures, map_to_lattice
 from ce_design.campaign.ledger import ImportReport, Status, reconcile
 from ce_design.candidates.enumeration import enumerate_candidates
@@ -38,8 +38,8 @@ class Campaign:
 
     def __init__(self, path: str | Path, cluster_space: ClusterSpace | None = None) -> None:
         self.path = Path(path)
-        self.cluster_space = from_recipe(self._header()['cluster_space'])
-        self._lattice = take_snapshot(self.cluster_space).lattice
+        self.cluster_space = cluster_space_from_dict(self._header()['cluster_space'])
+        self._lattice = get_cluster_tables(self.cluster_space).lattice
         if cluster_space is not None:
             self._check_lattice(cluster_space, 'cluster space')
             self.cluster_space = cluster_space.copy()
@@ -47,7 +47,7 @@ class Campaign:
     @classmethod
     def create(cls, path: str | Path, cluster_space: ClusterSpace) -> 'Campaign':
         """Start an empty campaign, to import existing results into."""
-        take_snapshot(cluster_space)
+        get_cluster_tables(cluster_space)
         with campaign_file.create(Path(path), cluster_space, overwrite=False):
             pass
         return cls(path)
@@ -147,7 +147,7 @@ class Campaign:
 
     def _first_prior(self) -> Any:
         """The prior of the first round in this cluster space; later ones were learned from it."""
-        recipe = to_recipe(self.cluster_space)
+        recipe = cluster_space_to_dict(self.cluster_space)
         own = [record['prior'] for record in self._header()['rounds'] if record['cluster_space'] == recipe]
         return restore_prior(own[0]) if own else DecayPrior()
 
@@ -170,7 +170,7 @@ class Campaign:
         return records | reconcile(self._lattice, records, results)[0]
 
     def _check_lattice(self, cluster_space: ClusterSpace, name: str) -> None:
-        if take_snapshot(cluster_space).lattice.fingerprint != self._lattice.fingerprint:
+        if get_cluster_tables(cluster_space).lattice.fingerprint != self._lattice.fingerprint:
             raise ValueError(
                 f'The {name} has another parent cell or other species than {self.path}; '
                 'build it on the same parent, or start a new campaign.'

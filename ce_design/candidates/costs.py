@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_amounts
-from ce_design.adapters.structures import Intake
+from ce_design.adapters.structures import MappedStructures
 
 Cost = Callable[[Atoms], float] | ArrayLike | None
 
@@ -18,7 +18,7 @@ def cubic_cost(structure: Atoms) -> float:
     return float(np.count_nonzero(structure.numbers)) ** 3
 
 
-def evaluate_costs(cost: Cost, structures: Intake) -> Array:
+def evaluate_costs(cost: Cost, structures: MappedStructures) -> Array:
     """One cost per structure, from a function of Atoms or from numbers."""
     if cost is None or cost is cubic_cost:
         return structures.pool.n_atoms.astype(float) ** 3

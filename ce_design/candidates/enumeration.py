@@ -11,12 +11,12 @@ from ce_design._support.checks import check_count
 from ce_design._support.compilation import compiled
 from ce_design._support.parallel import run_jobs
 from ce_design._support.progress import progress_bar
-from ce_design.adapters.cluster_tables import take_snapshot
+from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.candidates.distances import DistanceFilter, MinDistance
 from ce_design.compositions.cell_compositions import CellCompositions, explain_no_fit
 from ce_design.compositions.region import BySpecies, Region, describe_region
 from ce_design.lattice.pool import StructurePool
-from ce_design.lattice.supercells import all_forms, cell_symmetry, distinct_forms
+from ce_design.lattice.supercells import all_hnfs, cell_symmetry, distinct_hnfs
 
 MAX_SIZE = 256
 OCCUPATIONS_PER_JOB = 2e6
@@ -47,16 +47,16 @@ def enumerate_candidates(
     n_jobs
         The number of joblib workers.
     """
-    lattice = take_snapshot(cluster_space).lattice
+    lattice = get_cluster_tables(cluster_space).lattice
     region = describe_region(lattice, ranges=ranges, charges=charges)
     distances = DistanceFilter(lattice, min_distance)
     allowed = _plan(region, check_count(max_size, 'max_size'), check_count(max_candidates, 'max_candidates'))
     jobs, work = [], []
     for compositions in allowed:
-        forms, n_occupations = (distinct_forms(lattice, compositions.size)[0], np.exp(compositions.log_n_occupations))
+        hnfs, n_occupations = (distinct_hnfs(lattice, compositions.size)[0], np.exp(compositions.log_n_occupations))
         step, counts = int(np.clip(OCCUPATIONS_PER_JOB / n_occupations, 1, 200)), compositions.to_array()
-        for start in range(0, len(forms), step):
-            jobs.append((region, compositions.size, forms[start : start + step], counts, distances))
+        for start in range(0, len(hnfs), step):
+            jobs.append((region, compositions.size, hnfs[start : start + step], counts, distances))
             work.append(len(jobs[-1][2]) * n_occupations)
     pools = []
     with progress_bar('Enumerating', sum(work)) as bar:
@@ -65,8 +65,8 @@ def enumerate_candidates(
             bar.update(amount)
     if not any(pools):
         raise ValueError(f'No structure up to max_size={max_size} keeps {min_distance=}; lower it, or raise max_size.')
-    recipe = {'max_size': max_size, 'ranges': ranges, 'charges': charges, 'min_distance': min_distance}
-    return replace(StructurePool.join(pools), lattice=lattice, recipe=recipe)
+    settings = {'max_size': max_size, 'ranges': ranges, 'charges': charges, 'min_distance': min_distance}
+    return replace(StructurePool.join(pools), lattice=lattice, settings=settings)
 
 
 def _plan(region: Region, max_size: int, limit: int) -> list[CellCompositions]:
@@ -80,7 +80,7 @@ def _plan(region: Region, max_size: int, limit: int) -> list[CellCompositions]:
             continue
         allowed.append(compositions)
         n_equivalents = size * len(lattice.symmetry.rotations)
-        estimate += len(all_forms(lattice, size)) * np.exp(min(compositions.log_n_occupations, 600)) / n_equivalents
+        estimate += len(all_hnfs(lattice, size)) * np.exp(min(compositions.log_n_occupations, 600)) / n_equivalents
         if estimate > 1e6 * limit:
             break
     if estimate > limit:
@@ -96,9 +96,7 @@ def _plan(region: Region, max_size: int, limit: int) -> list[CellCompositions]:
     return allowed
 
 
-def _enumerate_cells(
-    region: Region, size: int, forms: Array, counts: Array, distances: DistanceFilter
-) -> StructurePool:
+def _enumerate_cells(region: Region, size: int, hnfs: Array, counts: Array, distances: DistanceFilter) -> StructurePool:
     lattice, groups = region.lattice, region.group_sites(size)
     active, bounds = np.concatenate(groups), np.cumsum([0, *map(len, groups)])
     species = np.concatenate([np.arange(len(group.symbols), dtype=np.int8) for group in region.groups])
@@ -106,12 +104,12 @@ def _enumerate_cells(
     places = np.zeros(size * len(lattice), dtype=np.uint16)
     places[active] = np.arange(len(active))
     blocks = []
-    for form in forms:
-        permutations = np.ascontiguousarray(places[cell_symmetry(lattice, form)[:, active]])
+    for hnf in hnfs:
+        permutations = np.ascontiguousarray(places[cell_symmetry(lattice, hnf)[:, active]])
         found = _least_occupations(firsts, bounds, permutations, size)
         occupations = np.zeros((len(found), len(places)), dtype=np.int8)
         occupations[:, active] = found
-        blocks.append((form, occupations))
+        blocks.append((hnf, occupations))
     return distances.apply(StructurePool.from_blocks(lattice, blocks))
 
 

@@ -9,7 +9,7 @@ from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count
 from ce_design._support.progress import progress_bar
 from ce_design._support.seeds import Seed, resolve_seed
-from ce_design.adapters.cluster_tables import take_snapshot
+from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.candidates.compact_cells import Supercells, resolve_supercells
 from ce_design.candidates.distances import DistanceFilter, MinDistance
 from ce_design.candidates.walker import Walker
@@ -46,10 +46,10 @@ def sample_candidates(
     n_shapes
         How many of the most compact cells a size stands for.
     """
-    snapshot, count = take_snapshot(cluster_space), check_count(n_structures, 'n_structures')
-    forms = resolve_supercells(snapshot, supercells, check_count(n_shapes, 'n_shapes'), alias_free=False)
-    walkers = build_walkers(describe_region(snapshot.lattice, ranges=ranges, charges=charges), forms, min_distance)
-    if count * max(walker.compositions.size for walker in walkers) * len(snapshot.lattice) > MAX_TOTAL_SITES:
+    tables, count = get_cluster_tables(cluster_space), check_count(n_structures, 'n_structures')
+    hnfs = resolve_supercells(tables, supercells, check_count(n_shapes, 'n_shapes'), alias_free=False)
+    walkers = build_walkers(describe_region(tables.lattice, ranges=ranges, charges=charges), hnfs, min_distance)
+    if count * max(walker.compositions.size for walker in walkers) * len(tables.lattice) > MAX_TOTAL_SITES:
         raise ValueError(
             f'n_structures is {count:,}, which could take over {MAX_TOTAL_SITES:,} sites; '
             'ask for fewer, or design the occupations with TrainingSetDesigner.generate.'
@@ -57,15 +57,15 @@ def sample_candidates(
     return draw_distinct(walkers, count, np.random.default_rng(resolve_seed(random_seed)))
 
 
-def build_walkers(region: Region, forms: Array, min_distance: MinDistance | None) -> list[Walker]:
+def build_walkers(region: Region, hnfs: Array, min_distance: MinDistance | None) -> list[Walker]:
     """A walker for each of the cells that hold an allowed composition."""
-    distances, sizes = DistanceFilter(region.lattice, min_distance), [count_cells(form) for form in forms]
+    distances, sizes = DistanceFilter(region.lattice, min_distance), [count_cells(hnf) for hnf in hnfs]
     compositions = {size: CellCompositions(region, size) for size in set(sizes)}
     if all(entry.is_empty for entry in compositions.values()):
         raise ValueError(explain_no_fit(region, max(sizes), f'the given cells, of up to {max(sizes)} primitive cells,'))
     moves = composition_moves(region)
-    fitting = [(form, compositions[size]) for form, size in zip(forms, sizes) if not compositions[size].is_empty]
-    return [Walker(form, allowed, moves, distances) for form, allowed in fitting]
+    fitting = [(hnf, compositions[size]) for hnf, size in zip(hnfs, sizes) if not compositions[size].is_empty]
+    return [Walker(hnf, allowed, moves, distances) for hnf, allowed in fitting]
 
 
 def draw_distinct(

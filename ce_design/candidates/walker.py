@@ -18,10 +18,10 @@ REPAIR_STEPS_PER_SITE = 20
 
 
 class Walker:
-    """Occupations of the supercell ``form``, within its allowed compositions and minimum distances."""
+    """Occupations of the supercell ``hnf``, within its allowed compositions and minimum distances."""
 
-    def __init__(self, form: Array, compositions: CellCompositions, moves: Array, distances: DistanceFilter) -> None:
-        self.form, self.compositions, self._moves, self._distances = form, compositions, moves, distances
+    def __init__(self, hnf: Array, compositions: CellCompositions, moves: Array, distances: DistanceFilter) -> None:
+        self.hnf, self.compositions, self._moves, self._distances = hnf, compositions, moves, distances
         self._region, self._lattice = compositions.region, compositions.region.lattice
         self._cells: dict[int, Cell] = {}
 
@@ -37,7 +37,7 @@ class Walker:
 
     def as_pool(self, occupations: Array) -> StructurePool:
         """Rows of occupations as structures."""
-        return StructurePool.from_blocks(self._lattice, [(self.form, np.atleast_2d(occupations))])
+        return StructurePool.from_blocks(self._lattice, [(self.hnf, np.atleast_2d(occupations))])
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Up to ``count`` random occupations, at compositions that are all equally likely.
@@ -97,8 +97,8 @@ class Walker:
         rows, lows, highs = region.count_limits(size)
         is_real = [symbol != 'X' for group in region.groups for symbol in group.symbols]
         return Cell(
-            locate_points(self.form, counter.points, len(self._lattice)),
-            locate_points(self.form, self._distances.local_counter.points, len(self._lattice)),
+            locate_points(self.hnf, counter.points, len(self._lattice)),
+            locate_points(self.hnf, self._distances.local_counter.points, len(self._lattice)),
             np.concatenate(groups),
             np.column_stack([bounds[owners], bounds[owners + 1], np.arange(len(owners)) - firsts[owners]]),
             firsts[np.tile(region.group_of_site, size)],

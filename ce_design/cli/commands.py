@@ -11,7 +11,7 @@ from ase import Atoms
 
 import ce_design as cd
 from ce_design._support.atomic import check_writable, staged
-from ce_design.adapters.cluster_tables import take_snapshot
+from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.icet_files import holds_structures, is_icet_file
 from ce_design.cli import options
 from ce_design.domains.defaults import ORDERED_SIZE
@@ -86,7 +86,7 @@ class Context:
                     '--domain ground-states needs a campaign with results; select a first batch without it.'
                 )
             return cd.GroundStateDomain(self.campaign.fit(**self.prior), candidates)
-        max_size = getattr(candidates, 'recipe', {}).get('max_size', ORDERED_SIZE)
+        max_size = getattr(candidates, 'settings', {}).get('max_size', ORDERED_SIZE)
         builders: dict[str, Callable[[], Any]] = {
             'default': lambda: None,
             'uniform': lambda: cd.UniformCompositionDomain(space, **region),
@@ -136,8 +136,8 @@ def _select(arguments: Namespace) -> None:
 def _generate(arguments: Namespace) -> None:
     context = _prepare_design(arguments)
     cells = [*arguments.size, *read_structures(arguments.supercell)]
-    parent = take_snapshot(context.cluster_space).lattice.cell
-    cells = cells or [Atoms(cell=np.array(form) @ parent) for form in context.settings.get('supercells', ())]
+    parent = get_cluster_tables(context.cluster_space).lattice.cell
+    cells = cells or [Atoms(cell=np.array(hnf) @ parent) for hnf in context.settings.get('supercells', ())]
     if not cells or arguments.n_structures is None:
         raise ValueError('Say what to generate: give -n, and --size or --supercell.')
     keywords = context.filters | _search(arguments) | {'reduce_cells': arguments.reduce_cells}

@@ -9,7 +9,7 @@ from ase.build import bulk
 from ase.data import atomic_numbers
 from icet import ClusterSpace
 
-from ce_design.adapters.icet_files import build_cluster_space, from_recipe, to_recipe
+from ce_design.adapters.icet_files import build_cluster_space, cluster_space_from_dict, cluster_space_to_dict
 from ce_design.io.sources import read_structures
 from ce_design.lattice.parent import symmetrize_parent
 
@@ -25,7 +25,7 @@ def cluster_space(arguments: Namespace, stored: ClusterSpace | None) -> ClusterS
             raise ValueError('The file already holds a cluster space; leave out --lattice, --structure and --species.')
         if arguments.cutoffs in (None, list(stored.cutoffs)):
             return stored
-        return from_recipe(to_recipe(stored) | {'cutoffs': arguments.cutoffs, 'steps': []})
+        return cluster_space_from_dict(cluster_space_to_dict(stored) | {'cutoffs': arguments.cutoffs, 'steps': []})
     given = {
         '--lattice or --structure': arguments.lattice or arguments.structure,
         '--species': arguments.species,

@@ -12,7 +12,7 @@ from scipy.special import gammaln
 from ce_design._support.arrays import Array
 from ce_design.compositions.polytope import build_polytopes
 from ce_design.compositions.region import Region
-from ce_design.linear_model.hashing import project
+from ce_design.linear_model.hashing import hash_rows
 
 MAX_EDGES = 2 * 10**7
 MAX_SIZE_SEARCHED = 512
@@ -173,8 +173,8 @@ def _explore(region: Region, size: int) -> list[Layer]:
         settled = (limits[0] >= lows) & (limits[1] <= highs)
         sources, counts, left, totals = sources[possible], counts[possible], left[possible], totals[possible]
         # Sums that can no longer break their constraint need not be told apart.
-        marks = project(np.where(settled[possible], np.pi, totals.round(10)))
-        _, first, targets = np.unique(left + 1j * marks.round(9), return_index=True, return_inverse=True)
+        hashes = hash_rows(np.where(settled[possible], np.pi, totals.round(10)))
+        _, first, targets = np.unique(left + 1j * hashes.round(9), return_index=True, return_inverse=True)
         used, sums = (n_sites[index] - left[first]) * (index + 1 < end), totals[first]
         layers.append(Layer(sources, targets, counts))
     return layers

@@ -12,9 +12,9 @@ from scipy.sparse.csgraph import connected_components
 from ce_design._support.arrays import Array
 from ce_design._support.checks import list_some
 from ce_design._support.reports import Report
-from ce_design.adapters.cluster_tables import Snapshot
+from ce_design.adapters.cluster_tables import ClusterTables
 from ce_design.compositions.region import describe_region
-from ce_design.domains.exact.moments import Variables
+from ce_design.domains.exact.moments import AlloyPolynomials
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.tau import Information
 from ce_design.search.problem import RowPool
@@ -112,7 +112,7 @@ class Audit(Report):
         )
 
 
-def find_gaps(snapshot: Snapshot, data: Array, candidates: RowPool, prices: Array) -> tuple[Gap, ...]:
+def find_gaps(tables: ClusterTables, data: Array, candidates: RowPool, prices: Array) -> tuple[Gap, ...]:
     """Group the parameters by the unmeasured directions that mix them."""
     null_space = Information(data).null_space
     mixed = np.abs(null_space @ null_space.T) > 1e-7
@@ -129,7 +129,7 @@ def find_gaps(snapshot: Snapshot, data: Array, candidates: RowPool, prices: Arra
             # Pivoting picks the candidates that reach furthest into the gap for their cost.
             order = qr((own / np.cbrt(np.maximum(prices, 1))[:, None]).T, mode='r', pivoting=True)[1]
             fixes = candidates.available[order[: np.linalg.matrix_rank(own[order[: own.shape[1]]], 1e-7)]]
-        names = tuple(snapshot.names[index] for index in parameters)
+        names = tuple(tables.names[index] for index in parameters)
         gaps.append(Gap(tuple(parameters.tolist()), names, tuple(fixes.tolist()), len(fixes) == own.shape[1]))
     return tuple(gaps)
 
@@ -158,9 +158,9 @@ def find_redundant(data: Array, information: Information, domain: Array, duplica
     return tuple(np.flatnonzero(present & ~kept).tolist())
 
 
-def composition_grid(snapshot: Snapshot, pool: StructurePool) -> Array:
+def composition_grid(tables: ClusterTables, pool: StructurePool) -> Array:
     """An even grid of site fractions or, if the pool's sublattices are tied as by charge, its own compositions."""
-    groups = snapshot.lattice.active_sublattices
+    groups = tables.lattice.active_sublattices
     sizes = [len(group.symbols) for group in groups]
     own = np.unique(pool.fractions(groups).round(12), axis=0)
     if len(groups) > 1 and len(own) > 1 and np.linalg.matrix_rank(own - own[0], 1e-9) < sum(sizes) - len(sizes):
@@ -173,9 +173,9 @@ def composition_grid(snapshot: Snapshot, pool: StructurePool) -> Array:
     return np.array([np.concatenate(parts) for parts in product(*corners)])
 
 
-def tabulate_alloys(snapshot: Snapshot, information: Information, fractions: Array) -> pd.DataFrame:
+def tabulate_alloys(tables: ClusterTables, information: Information, fractions: Array) -> pd.DataFrame:
     """τ of the infinite random alloy (Eq. 27) for each row of site fractions."""
-    region = describe_region(snapshot.lattice)
+    region = describe_region(tables.lattice)
     return region.to_dataframe(fractions).assign(
-        tau=information.variances(Variables(snapshot, region).alloy_vectors(fractions))
+        tau=information.variances(AlloyPolynomials(tables, region).alloy_vectors(fractions))
     )

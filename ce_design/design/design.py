@@ -16,9 +16,9 @@ from ce_design import __version__
 from ce_design._support.arrays import Array, read_only
 from ce_design._support.atomic import staged
 from ce_design._support.reports import Report
-from ce_design.adapters.cluster_tables import take_snapshot
-from ce_design.adapters.icet_files import from_recipe, to_recipe
-from ce_design.adapters.structures import take_in
+from ce_design.adapters.cluster_tables import get_cluster_tables
+from ce_design.adapters.icet_files import cluster_space_from_dict, cluster_space_to_dict
+from ce_design.adapters.structures import put_on_lattice
 from ce_design.compositions.region import describe_region
 from ce_design.domains.base import DomainMatrix
 from ce_design.fitting.priors import PriorLike, name_prior
@@ -169,7 +169,7 @@ class Design(Report):
         record = {name: getattr(self, name) for name in (*_STORED, *_STORED_ARRAYS, 'indices', 'ids', 'versions')}
         record['domain'] = {'description': self.domain.description, 'matrix': pack(self.domain.matrix)}
         record['prior'] = describe_prior(self.cluster_space, self.prior)
-        record['cluster_space'] = header['cluster_space'] = to_recipe(self.cluster_space)
+        record['cluster_space'] = header['cluster_space'] = cluster_space_to_dict(self.cluster_space)
         record['settings'] = describe_settings(self.settings)
         header['rounds'] = [*header['rounds'], record]
         campaign_file.write_header(target, header)
@@ -186,7 +186,7 @@ class Design(Report):
         if not 1 <= number <= len(rounds):
             raise ValueError(f'{path} holds {len(rounds)} designed round(s), so it has no round {number or 1}.')
         record, ideals = rounds[number - 1], {r.id: r.ideal for r in campaign_file.read_records(source).values()}
-        cluster_space = from_recipe(record['cluster_space'])
+        cluster_space = cluster_space_from_dict(record['cluster_space'])
         if missing := [identifier for identifier in record['ids'] if identifier not in ideals]:
             raise ValueError(f'The rows {", ".join(missing)} were deleted from {path}; open it as a Campaign instead.')
         domain, stored = record['domain'], {name: record[name] for name in _STORED}
@@ -204,7 +204,7 @@ class Design(Report):
 
     @cached_property
     def _pool(self) -> StructurePool:
-        return take_in(take_snapshot(self.cluster_space), self.structures).pool
+        return put_on_lattice(get_cluster_tables(self.cluster_space), self.structures).pool
 
     def _facts(self) -> list[tuple[str, str]]:
         base = f', on top of {self.n_base_structures} base structures' if self.n_base_structures else ''

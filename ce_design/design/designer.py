@@ -13,15 +13,15 @@ from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import check_amounts, check_count, check_positive
 from ce_design._support.parallel import one_thread
 from ce_design._support.seeds import Seed
-from ce_design.adapters.cluster_tables import take_snapshot
-from ce_design.adapters.structures import Structures, take_in
+from ce_design.adapters.cluster_tables import get_cluster_tables
+from ce_design.adapters.structures import Structures, put_on_lattice
 from ce_design.candidates.compact_cells import Supercells, resolve_supercells
 from ce_design.candidates.costs import Cost, evaluate_costs
 from ce_design.candidates.distances import MinDistance
 from ce_design.candidates.sampling import build_walkers
 from ce_design.compositions.region import BySpecies, describe_region
 from ce_design.design.audit import Audit, composition_grid, find_gaps, find_redundant, tabulate_alloys
-from ce_design.design.candidate_set import Choices, Picks, Required
+from ce_design.design.candidate_set import CandidateSet, Picks, Required
 from ce_design.design.design import Design
 from ce_design.design.generation import BatchAnnealer, Budget
 from ce_design.domains.base import DomainMatrix, resolve_domain
@@ -30,7 +30,7 @@ from ce_design.domains.defaults import domain_of_candidates, domain_of_lattice
 from ce_design.fitting.priors import DecayPrior, PriorLike, resolve_prior
 from ce_design.lattice.equivalence import first_equivalents, smallest_cells
 from ce_design.lattice.pool import StructurePool
-from ce_design.linear_model.hashing import project
+from ce_design.linear_model.hashing import hash_rows
 from ce_design.linear_model.tau import Information, Objective
 from ce_design.search.problem import RowPool
 from ce_design.search.selection import Request, Selector, search_options
@@ -74,29 +74,29 @@ class TrainingSetDesigner:
         sigma: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._snapshot = take_snapshot(cluster_space)
+        self._tables = get_cluster_tables(cluster_space)
         self.cluster_space, self.prior, self._n_jobs = cluster_space.copy(), prior, n_jobs
         self.sigma = None if sigma is None else check_positive(sigma, 'sigma')
         self._precision = resolve_prior(cluster_space, prior)
         self._given_domain = None if domain is None else resolve_domain(cluster_space, domain)
-        self._choices = Choices(self._snapshot, candidates, weights, n_jobs)
+        self._candidates = CandidateSet(self._tables, candidates, weights, n_jobs)
         self._hedges = isinstance(prior, DecayPrior) and weights is None
         self._base, self._base_rows = self._weigh(base_structures, base_weights, 'base_structures')
 
     @cached_property
     def domain(self) -> DomainMatrix:
         """The population that τ averages over."""
-        choices = self._choices
+        candidates = self._candidates
         if self._given_domain is not None:
             return self._given_domain
-        if not len(choices):
+        if not len(candidates):
             return domain_of_lattice(self.cluster_space)
-        everything = np.arange(len(choices))
+        everything = np.arange(len(candidates))
         measurable = (
-            Information(self._base_rows, RowPool(choices.rows, everything).factor) if self.prior is None else None
+            Information(self._base_rows, RowPool(candidates.rows, everything).factor) if self.prior is None else None
         )
         return domain_of_candidates(
-            self._snapshot, choices.intake.pool, choices.vectors, choices.classes == everything, measurable
+            self._tables, candidates.mapped.pool, candidates.vectors, candidates.classes == everything, measurable
         )
 
     def score(self, structures: Structures = (), weights: ArrayLike | None = None) -> float:
@@ -113,11 +113,11 @@ class TrainingSetDesigner:
         information = self._objective.information(self._weigh(structures, weights, 'structures')[1])
         if compositions is None:
             return tabulate_alloys(
-                self._snapshot, information, composition_grid(self._snapshot, self._choices.intake.pool)
+                self._tables, information, composition_grid(self._tables, self._candidates.mapped.pool)
             )
-        plain = describe_region(self._snapshot.lattice)
-        located = [locate_composition(self._snapshot, concentrations) for concentrations in compositions]
-        return tabulate_alloys(self._snapshot, information, np.vstack([r.regroup(f[None], plain) for r, f in located]))
+        plain = describe_region(self._tables.lattice)
+        located = [locate_composition(self._tables, concentrations) for concentrations in compositions]
+        return tabulate_alloys(self._tables, information, np.vstack([r.regroup(f[None], plain) for r, f in located]))
 
     def select(
         self,
@@ -168,11 +168,11 @@ class TrainingSetDesigner:
                 raise ValueError('target_mev needs a designer with a sigma, such as Fit.sigma, and no target_tau.')
             target_tau = (check_positive(target_mev, 'target_mev') / 1000 / self.sigma) ** 2
         request = Request(n_structures, budget, target_tau, by_cost=budget is not None or cost is not None)
-        selector, picks = self._choices.offer(self._objective, self._base, cost, required)
+        selector, picks = self._candidates.make_selector(self._objective, self._base, cost, required)
         found = selector.select(request, options)
         search = {name: getattr(found, name) for name in ('lower_bound', 'history', 'random_seed', 'stop_reason')}
         return self._design(
-            picks(found.indices), self.domain, settings=dict(self._choices.intake.pool.recipe), **search
+            picks(found.indices), self.domain, settings=dict(self._candidates.mapped.pool.settings), **search
         )
 
     def learning_curve(
@@ -191,7 +191,7 @@ class TrainingSetDesigner:
         With a ``sigma`` the table also gives σ√τ in meV.
         """
         options = search_options(random_seed, effort, None, self._n_jobs, hedge and self._hedges)
-        selector = self._choices.offer(self._objective, self._base, cost)[0]
+        selector = self._candidates.make_selector(self._objective, self._base, cost)[0]
         curve = pd.DataFrame(
             selector.trace(counts, budgets, options), columns=['n_structures', 'cost', 'tau', 'lower_bound']
         )
@@ -229,22 +229,22 @@ class TrainingSetDesigner:
             As in :meth:`select`; here ``cost`` must be a function, and ``time_limit`` only shortens.
         """
         options = search_options(random_seed, effort, time_limit, hedge=hedge and self._hedges)
-        count, snapshot = check_count(n_structures, 'n_structures'), self._snapshot
+        count, tables = check_count(n_structures, 'n_structures'), self._tables
         limit = Budget.create(budget, cost)
-        forms = resolve_supercells(snapshot, supercells, N_SHAPES, alias_free=True)
-        walkers = build_walkers(describe_region(snapshot.lattice, ranges=ranges, charges=charges), forms, min_distance)
-        if (ranges or charges) and self._given_domain is None and not len(self._choices):
+        hnfs = resolve_supercells(tables, supercells, N_SHAPES, alias_free=True)
+        walkers = build_walkers(describe_region(tables.lattice, ranges=ranges, charges=charges), hnfs, min_distance)
+        if (ranges or charges) and self._given_domain is None and not len(self._candidates):
             smallest = min(walkers, key=lambda walker: walker.n_active)
             domain = domain_of_lattice(self.cluster_space, ranges, charges, smallest.supercell)
         else:
             domain = self.domain
-        annealer = BatchAnnealer(snapshot, self._objective_for(domain), walkers, self._base, count, limit, options)
+        annealer = BatchAnnealer(tables, self._objective_for(domain), walkers, self._base, count, limit, options)
         pool, history, stop_reason = annealer.run()
         pool = smallest_cells(pool) if reduce_cells else pool
         return self._design(
-            Picks(list(pool), np.full(count, -1), snapshot.vectors(pool), limit.cost(pool)),
+            Picks(list(pool), np.full(count, -1), tables.vectors(pool), limit.cost(pool)),
             domain,
-            settings={'supercells': forms.tolist(), 'ranges': ranges, 'charges': charges, 'min_distance': min_distance},
+            settings={'supercells': hnfs.tolist(), 'ranges': ranges, 'charges': charges, 'min_distance': min_distance},
             lower_bound=None,
             history=read_only(history),
             random_seed=options.random_seed,
@@ -260,24 +260,24 @@ class TrainingSetDesigner:
         objective = self._objective.given(added_rows)
         information = objective.information(rows[:0])
         tau = information.tau(objective.domain)
-        firsts = first_equivalents(pool, project(self._snapshot.vectors(pool)))
+        firsts = first_equivalents(pool, hash_rows(self._tables.vectors(pool)))
         duplicates = {int(index): int(firsts[index]) for index in np.flatnonzero(firsts != np.arange(len(pool)))}
-        costs = evaluate_costs(None, self._choices.intake)
-        left = self._choices.available(pool, costs)
+        costs = evaluate_costs(None, self._candidates.mapped)
+        left = self._candidates.available(pool, costs)
         selector = Selector(objective, left, costs[left.available], rows[:0], costs[:0])
         return Audit(
             n_structures=int(rows.any(axis=1).sum()),
             tau=tau,
             rank=Information(rows).rank,
-            n_parameters=len(self._snapshot),
-            gaps=find_gaps(self._snapshot, rows, left, costs[left.available]),
+            n_parameters=len(self._tables),
+            gaps=find_gaps(self._tables, rows, left, costs[left.available]),
             duplicates=duplicates,
             redundant=find_redundant(rows, information, objective.domain, duplicates),
             n_to_halve_tau=selector.count_to_reach(tau / 2, self._hedges),
             tau_by_composition=tabulate_alloys(
-                self._snapshot,
+                self._tables,
                 information,
-                composition_grid(self._snapshot, StructurePool.join([pool, self._choices.intake.pool])),
+                composition_grid(self._tables, StructurePool.join([pool, self._candidates.mapped.pool])),
             ),
         )
 
@@ -289,9 +289,9 @@ class TrainingSetDesigner:
         return Objective.create(domain.matrix, self._precision).given(self._base_rows)
 
     def _weigh(self, structures: Structures, weights: ArrayLike | None, name: str) -> tuple[StructurePool, Array]:
-        intake = take_in(self._snapshot, structures, name)
-        roots = np.sqrt(check_amounts(weights, len(intake), f'The weights of {name}'))
-        return intake.pool, intake.vectors(self._snapshot) * roots[:, None]
+        mapped = put_on_lattice(self._tables, structures, name)
+        roots = np.sqrt(check_amounts(weights, len(mapped), f'The weights of {name}'))
+        return mapped.pool, mapped.vectors(self._tables) * roots[:, None]
 
     def _design(self, picks: Picks, domain: DomainMatrix, lower_bound: float | None, **search: Any) -> Design:
         objective = self._objective_for(domain)

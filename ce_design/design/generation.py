@@ -10,16 +10,16 @@ from ce_design._support.arrays import Array
 from ce_design._support.checks import check_positive
 from ce_design._support.parallel import one_thread
 from ce_design._support.progress import progress_bar
-from ce_design.adapters.cluster_tables import Snapshot
-from ce_design.adapters.structures import Intake
+from ce_design.adapters.cluster_tables import ClusterTables
+from ce_design.adapters.structures import MappedStructures
 from ce_design.candidates.costs import Cost, cubic_cost, evaluate_costs
 from ce_design.candidates.sampling import draw_distinct
 from ce_design.candidates.walk_kernel import Score
 from ce_design.candidates.walker import Walker
 from ce_design.lattice.equivalence import structure_keys
 from ce_design.lattice.pool import StructurePool
-from ce_design.linear_model.basis import Frame
-from ce_design.linear_model.hashing import project
+from ce_design.linear_model.basis import WhitenedBasis
+from ce_design.linear_model.hashing import hash_rows
 from ce_design.linear_model.tau import Information, Objective, square_root
 from ce_design.linear_model.updates import Posterior, greedy_order
 from ce_design.search.solver import SearchOptions
@@ -51,7 +51,7 @@ class Budget:
 
     def cost(self, pool: StructurePool) -> Array:
         """The cost of each structure."""
-        return evaluate_costs(self.function, Intake(pool))
+        return evaluate_costs(self.function, MappedStructures(pool))
 
     def max_atoms(self, room: float) -> float:
         """The most atoms that ``room`` pays for, where the cost is the default one."""
@@ -71,7 +71,7 @@ class BatchAnnealer:
 
     def __init__(
         self,
-        snapshot: Snapshot,
+        tables: ClusterTables,
         objective: Objective,
         walkers: list[Walker],
         base: StructurePool,
@@ -79,17 +79,17 @@ class BatchAnnealer:
         budget: Budget,
         options: SearchOptions,
     ) -> None:
-        self._snapshot, self._objective, self._walkers = snapshot, objective, walkers
+        self._tables, self._objective, self._walkers = tables, objective, walkers
         self._budget, self._options = budget, options
         self._rng = np.random.default_rng(options.random_seed)
-        self._mixer, self._base_marks = project(np.eye(len(snapshot))), project(snapshot.vectors(base))
+        self._mixer, self._base_hashes = hash_rows(np.eye(len(tables))), hash_rows(tables.vectors(base))
         self._members = self._start(count, structure_keys(base))
         # In relative τ per unit cost; it adapts so that the budget is just used up.
         self._price = 1 / budget.total
 
-        n_probes = -(-3 * len(snapshot) // len(walkers))
+        n_probes = -(-3 * len(tables) // len(walkers))
         probes = [walker.as_pool(walker.draw(n_probes, self._rng)) for walker in walkers]
-        rows = np.vstack([snapshot.vectors(StructurePool.join(probes)), self._vectors()])
+        rows = np.vstack([tables.vectors(StructurePool.join(probes)), self._vectors()])
         if missing := objective.information(rows).count_unmeasured(objective.domain):
             raise ValueError(
                 f'No set has a finite τ: these cells leave {missing} direction(s) of the domain unmeasured. '
@@ -101,11 +101,11 @@ class BatchAnnealer:
         whitener = Information(square_root(objective.domain), rows / np.sqrt(len(rows))).whitener
         self._leverage = 2 / whitener.shape[1] * whitener @ whitener.T
         self._power = NOISE_POWER * options.hedge
-        self._frame = Frame.create(objective, rows * np.sqrt(count / len(rows)))
+        self._basis = WhitenedBasis.create(objective, rows * np.sqrt(count / len(rows)))
 
     def run(self) -> tuple[StructurePool, list[float], str]:
         """Return the best batch seen in a good order, τ after each sweep, and why the search stopped."""
-        size, counter = len(self._snapshot), self._snapshot.local_counter
+        size, counter = len(self._tables), self._tables.local_counter
         n_sites = sum(member.walker.n_active for member in self._members)
         step_time = 3e-7 + 3e-10 * size**2 + 6e-9 * len(counter.members) / len(counter.site_runs[1:])
         total = self._options.effort * min(STEPS_PER_SITE, MOST_SECONDS / step_time / n_sites)
@@ -132,13 +132,13 @@ class BatchAnnealer:
                         steps_per_site, reason = steps_per_site * 0.9 / pace, 'time limit'
         except KeyboardInterrupt:
             reason = 'interrupted'
-            if Posterior(self._frame, self._rows()).tau < best_tau:
+            if Posterior(self._basis, self._rows()).tau < best_tau:
                 best = self._members
         self._members = best
         if self._objective.tau(self._vectors()) == np.inf:
             raise ValueError(self._too_few(len(best) + 1))
         prices = np.array([member.cost if self._budget.total < np.inf else 1.0 for member in best])
-        order = greedy_order(self._vectors() @ self._frame.transform, self._frame, prices)
+        order = greedy_order(self._vectors() @ self._basis.transform, self._basis, prices)
         return StructurePool.join([best[k].walker.as_pool(best[k].occupation) for k in order]), history, reason
 
     def _too_few(self, least: int) -> str:
@@ -151,14 +151,14 @@ class BatchAnnealer:
         return np.array([member.vector for member in self._members])
 
     def _rows(self, vectors: Array | None = None) -> Array:
-        """Cluster vectors, by default those of the batch, in the frame and divided by their relative noise."""
+        """Cluster vectors, by default those of the batch, in the basis and divided by their relative noise."""
         vectors = self._vectors() if vectors is None else vectors
         leverages = np.sum(vectors @ self._leverage * vectors, axis=-1, keepdims=True)
-        return vectors / leverages ** (self._power / 2) @ self._frame.transform
+        return vectors / leverages ** (self._power / 2) @ self._basis.transform
 
     def _describe(self, walker: Walker, occupation: Array) -> _Member:
         pool = walker.as_pool(occupation)
-        return _Member(walker, occupation, self._snapshot.vectors(pool)[0], float(self._budget.cost(pool)[0]))
+        return _Member(walker, occupation, self._tables.vectors(pool)[0], float(self._budget.cost(pool)[0]))
 
     def _start(self, count: int, excluded: Array) -> list[_Member]:
         """Random structures; under a budget that they exceed, the cheapest of ever more."""
@@ -178,14 +178,14 @@ class BatchAnnealer:
                 f'The budget is {self._budget.total:g}, but the cheapest {count} structures found cost {least:g}; '
                 'raise the budget, ask for fewer structures, or add smaller cells.'
             )
-        by_form = {walker.form.tobytes(): walker for walker in self._walkers}
-        walkers = [by_form[pool.forms[form_id].tobytes()] for form_id in pool.form_ids]
+        by_hnf = {walker.hnf.tobytes(): walker for walker in self._walkers}
+        walkers = [by_hnf[pool.hnfs[hnf_id].tobytes()] for hnf_id in pool.hnf_ids]
         return [self._describe(walker, pool.occupation(index).copy()) for index, walker in enumerate(walkers)]
 
     def _sweep(self, temperature: float, steps_per_site: float, explore: bool, report: Callable[[], object]) -> float:
-        transform, members = self._frame.transform, self._members
-        posterior = Posterior(self._frame, self._rows())
-        marks = project(self._vectors())
+        transform, members = self._basis.transform, self._members
+        posterior = Posterior(self._basis, self._rows())
+        hashes = hash_rows(self._vectors())
         for index in self._rng.permutation(len(members)):
             if perf_counter() > self._options.deadline:
                 break
@@ -193,7 +193,7 @@ class BatchAnnealer:
             tau = posterior.tau
             posterior.add(self._rows(current.vector), -1)
             matrices = [transform @ matrix @ transform.T for matrix in (posterior.inverse, posterior.sensitivity)]
-            taboo = np.concatenate([np.delete(marks, index), self._base_marks])
+            taboo = np.concatenate([np.delete(hashes, index), self._base_hashes])
             score = Score(np.array([*matrices, self._leverage]), self._power, posterior.tau, self._mixer, taboo)
             room = self._budget.total - sum(member.cost for member in members) + current.cost
 
@@ -207,7 +207,7 @@ class BatchAnnealer:
                 members[index] = min(allowed, key=lambda entry: entry[0])[1]
             spare = (room - members[index].cost) / self._budget.total if self._price else 0
             self._price *= np.exp((0.5 if spare < 0.1 else -1) / len(members))
-            marks[index] = project(members[index].vector)
+            hashes[index] = hash_rows(members[index].vector)
             posterior.add(self._rows(members[index].vector))
             report()
         return posterior.tau
@@ -215,7 +215,7 @@ class BatchAnnealer:
     def _anneal(self, member: _Member, score: Score, temperatures: Array, room: float) -> tuple[float, _Member]:
         occupation, vector, walker = member.occupation.copy(), member.vector.copy(), member.walker
         scaled = temperatures / (len(self._members) * walker.n_active)
-        counter, max_atoms = self._snapshot.local_counter, self._budget.max_atoms(room)
+        counter, max_atoms = self._tables.local_counter, self._budget.max_atoms(room)
         tau = walker.anneal(counter, score, occupation, vector, scaled, self._rng, max_atoms)
         cost = self._budget.cost(walker.as_pool(occupation))[0] if self._budget.total < np.inf else member.cost
         return tau, replace(member, occupation=occupation, vector=vector, cost=float(cost))
@@ -227,7 +227,7 @@ class BatchAnnealer:
         trials = []
         for occupation in walker.draw(1, self._rng):
             fresh = self._describe(walker, occupation)
-            if fresh.cost <= room and np.all(np.abs(score.taboo - project(fresh.vector)) > 1e-10):
+            if fresh.cost <= room and np.all(np.abs(score.taboo - hash_rows(fresh.vector)) > 1e-10):
                 n_steps = max(int(steps_per_site * walker.n_active), 2)
                 trials.append(self._anneal(fresh, score, np.geomspace(2 * HOT, temperature, n_steps), room))
         return trials

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import check_count, check_semidefinite
 from ce_design._support.seeds import Seed, resolve_seed
-from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
+from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.compositions.region import Region, describe_region
 from ce_design.lattice.pool import StructurePool
 
@@ -27,11 +27,11 @@ class DomainMatrix:
     """
 
     def __init__(self, cluster_space: ClusterSpace, matrix: ArrayLike, description: str = 'a given matrix') -> None:
-        snapshot = take_snapshot(cluster_space)
-        self._store(snapshot, check_semidefinite(matrix, len(snapshot), 'domain'), description)
+        tables = get_cluster_tables(cluster_space)
+        self._store(tables, check_semidefinite(matrix, len(tables), 'domain'), description)
 
-    def _store(self, snapshot: Snapshot, matrix: Array, description: str) -> None:
-        self.snapshot = snapshot
+    def _store(self, tables: ClusterTables, matrix: Array, description: str) -> None:
+        self.tables = tables
         self.matrix = read_only((matrix + matrix.T) / 2)
         self.description = description
 
@@ -58,7 +58,7 @@ class DomainMatrix:
 
     def _region(self) -> Region:
         """The groups of sites by which compositions are reported."""
-        return describe_region(self.snapshot.lattice)
+        return describe_region(self.tables.lattice)
 
     def _draw(self, count: int, rng: np.random.Generator) -> StructurePool:
         raise ValueError(f'{self!r} is a matrix with no structures behind it; sample from another domain.')
@@ -71,5 +71,5 @@ def resolve_domain(cluster_space: ClusterSpace, domain: DomainMatrix | ArrayLike
     """Return a domain of this cluster space, from a domain or a plain array."""
     if not isinstance(domain, DomainMatrix):
         return DomainMatrix(cluster_space, domain)
-    take_snapshot(cluster_space).check_same(domain.snapshot, 'domain')
+    get_cluster_tables(cluster_space).check_same(domain.tables, 'domain')
     return domain

@@ -9,16 +9,16 @@ from icet import ClusterSpace
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count
-from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
+from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.candidates.compact_cells import read_supercell
 from ce_design.compositions.cell_compositions import CellCompositions, explain_no_fit
 from ce_design.compositions.region import BySpecies, Region, describe_region
 from ce_design.domains.base import DomainMatrix
 from ce_design.domains.crystals import locate_composition
 from ce_design.domains.exact.cell_average import CellAverager
-from ce_design.domains.exact.moments import Variables
+from ce_design.domains.exact.moments import AlloyPolynomials
 from ce_design.lattice.pool import StructurePool
-from ce_design.lattice.supercells import count_cells, distinct_forms
+from ce_design.lattice.supercells import count_cells, distinct_hnfs
 
 MAX_ORDERED_SIZE = 32
 
@@ -28,31 +28,29 @@ class _Cells:
     """Cells of one size, each with its share of the population."""
 
     compositions: CellCompositions
-    forms: Array
+    hnfs: Array
     shares: Array
 
 
 class _CellDomain(DomainMatrix):
-    def _average(self, snapshot: Snapshot, cells: list[_Cells], by_occupation: bool, text: str) -> None:
+    def _average(self, tables: ClusterTables, cells: list[_Cells], by_occupation: bool, text: str) -> None:
         self._cells, self._by_occupation = cells, by_occupation
-        variables = Variables(snapshot, self._region())
-        sizes = [
-            (c.forms, c.shares, variables.cell_moments(c.compositions, by_occupation=by_occupation)) for c in cells
-        ]
-        self._store(snapshot, CellAverager(variables).average(sizes), text)
+        variables = AlloyPolynomials(tables, self._region())
+        sizes = [(c.hnfs, c.shares, variables.cell_moments(c.compositions, by_occupation=by_occupation)) for c in cells]
+        self._store(tables, CellAverager(variables).average(sizes), text)
 
     def _region(self) -> Region:
         return self._cells[0].compositions.region
 
     def _draw(self, count: int, rng: np.random.Generator) -> StructurePool:
-        cells = [(entry.compositions, form) for entry in self._cells for form in entry.forms]
+        cells = [(entry.compositions, hnf) for entry in self._cells for hnf in entry.hnfs]
         numbers = rng.multinomial(count, np.concatenate([entry.shares for entry in self._cells]))
         blocks = [
-            (form, compositions.occupy(compositions.sample(number, rng, by_occupation=self._by_occupation), rng))
-            for (compositions, form), number in zip(cells, numbers)
+            (hnf, compositions.occupy(compositions.sample(number, rng, by_occupation=self._by_occupation), rng))
+            for (compositions, hnf), number in zip(cells, numbers)
             if number
         ]
-        return StructurePool.from_blocks(self.snapshot.lattice, blocks).take(rng.permutation(count))
+        return StructurePool.from_blocks(self.tables.lattice, blocks).take(rng.permutation(count))
 
 
 class SupercellDomain(_CellDomain):
@@ -79,23 +77,23 @@ class SupercellDomain(_CellDomain):
         charges: Mapping[str, float] | None = None,
         per_site_class: bool = False,
     ) -> None:
-        snapshot = take_snapshot(cluster_space)
-        form = read_supercell(snapshot.lattice, supercell)
+        tables = get_cluster_tables(cluster_space)
+        hnf = read_supercell(tables.lattice, supercell)
         if isinstance(concentrations, str) and concentrations != 'uniform':
             raise ValueError(f"concentrations is {concentrations!r}; give None, 'uniform' or fractions by species.")
         fixed = None if isinstance(concentrations, str) else concentrations
         if fixed is not None:
-            locate_composition(snapshot, fixed)
+            locate_composition(tables, fixed)
         region = describe_region(
-            snapshot.lattice, concentrations=fixed, ranges=ranges, charges=charges, per_site_class=per_site_class
+            tables.lattice, concentrations=fixed, ranges=ranges, charges=charges, per_site_class=per_site_class
         )
-        size, by_occupation = count_cells(form), not isinstance(concentrations, str)
-        cells = _Cells(CellCompositions.not_empty(region, size), form[None], np.ones(1))
+        size, by_occupation = count_cells(hnf), not isinstance(concentrations, str)
+        cells = _Cells(CellCompositions.not_empty(region, size), hnf[None], np.ones(1))
         text = (
-            f'a cell of {size * len(snapshot.lattice)} sites, every '
+            f'a cell of {size * len(tables.lattice)} sites, every '
             f'{"occupation" if by_occupation else "composition"} equally likely, over {region.description}'
         )
-        self._average(snapshot, [cells], by_occupation, text)
+        self._average(tables, [cells], by_occupation, text)
 
 
 class OrderedDomain(_CellDomain):
@@ -115,17 +113,17 @@ class OrderedDomain(_CellDomain):
         charges: Mapping[str, float] | None = None,
         per_site_class: bool = False,
     ) -> None:
-        snapshot = take_snapshot(cluster_space)
+        tables = get_cluster_tables(cluster_space)
         if check_count(max_size, 'max_size') > MAX_ORDERED_SIZE:
             raise ValueError(f'max_size is {max_size}; give at most {MAX_ORDERED_SIZE}, or use a SupercellDomain.')
-        region = describe_region(snapshot.lattice, ranges=ranges, charges=charges, per_site_class=per_site_class)
-        sizes = range(1, max_size + 1) if snapshot.lattice.periodic.any() else [1]
+        region = describe_region(tables.lattice, ranges=ranges, charges=charges, per_site_class=per_site_class)
+        sizes = range(1, max_size + 1) if tables.lattice.periodic.any() else [1]
         allowed = [c for c in (CellCompositions(region, size) for size in sizes) if not c.is_empty]
         if not allowed:
             raise ValueError(explain_no_fit(region, max_size, f'any cell up to max_size={max_size}'))
         cells = []
         for compositions in allowed:
-            forms, multiplicities = distinct_forms(snapshot.lattice, compositions.size)
-            cells.append(_Cells(compositions, forms, multiplicities / multiplicities.sum() / len(allowed)))
+            hnfs, multiplicities = distinct_hnfs(tables.lattice, compositions.size)
+            cells.append(_Cells(compositions, hnfs, multiplicities / multiplicities.sum() / len(allowed)))
         text = f'ordered structures of up to {max_size} primitive cells, over {region.description}'
-        self._average(snapshot, cells, False, text)
+        self._average(tables, cells, False, text)

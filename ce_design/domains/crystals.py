@@ -8,13 +8,13 @@ from icet import ClusterSpace
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_positive
-from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
-from ce_design.candidates.compact_cells import propose_forms
+from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
+from ce_design.candidates.compact_cells import propose_hnfs
 from ce_design.compositions.cell_compositions import CellCompositions, smallest_size
 from ce_design.compositions.polytope import build_polytopes
 from ce_design.compositions.region import BySpecies, Linear, Region, describe_region
 from ce_design.domains.base import DomainMatrix
-from ce_design.domains.exact.moments import Variables
+from ce_design.domains.exact.moments import AlloyPolynomials
 from ce_design.lattice.pool import StructurePool
 
 SAMPLE_SITES = 100
@@ -25,10 +25,12 @@ class _AlloyDomain(DomainMatrix):
 
     _own_region: Region
 
-    def _average(self, snapshot: Snapshot, region: Region, moments: Callable[[Variables], Array], text: str) -> None:
-        variables = Variables(snapshot, region)
+    def _average(
+        self, tables: ClusterTables, region: Region, moments: Callable[[AlloyPolynomials], Array], text: str
+    ) -> None:
+        variables = AlloyPolynomials(tables, region)
         self._own_region = region
-        self._store(snapshot, variables.average_alloys(moments(variables)), text)
+        self._store(tables, variables.average_alloys(moments(variables)), text)
 
     def _own_fractions(self, count: int, rng: np.random.Generator) -> Array:
         raise NotImplementedError
@@ -40,7 +42,7 @@ class _AlloyDomain(DomainMatrix):
         return self._own_region.regroup(self._own_fractions(count, rng), region)
 
     def _draw(self, count: int, rng: np.random.Generator) -> StructurePool:
-        return sample_alloys(self.snapshot, self._own_region, self._own_fractions(count, rng), rng)
+        return sample_alloys(self.tables, self._own_region, self._own_fractions(count, rng), rng)
 
 
 class UniformCompositionDomain(_AlloyDomain):
@@ -69,9 +71,9 @@ class UniformCompositionDomain(_AlloyDomain):
         inequalities: Linear = (),
         per_site_class: bool = False,
     ) -> None:
-        snapshot = take_snapshot(cluster_space)
+        tables = get_cluster_tables(cluster_space)
         region = describe_region(
-            snapshot.lattice,
+            tables.lattice,
             ranges=ranges,
             charges=charges,
             equalities=equalities,
@@ -80,7 +82,7 @@ class UniformCompositionDomain(_AlloyDomain):
         )
         self._polytopes = build_polytopes(region)
         text = f'infinite random alloys, uniform over {region.description}'
-        self._average(snapshot, region, lambda variables: variables.uniform_moments(self._polytopes), text)
+        self._average(tables, region, lambda variables: variables.uniform_moments(self._polytopes), text)
 
     def _own_fractions(self, count: int, rng: np.random.Generator) -> Array:
         return np.sum([polytope.sample(count, rng) for polytope in self._polytopes], axis=0)
@@ -93,10 +95,10 @@ class FixedCompositionDomain(_AlloyDomain):
     """
 
     def __init__(self, cluster_space: ClusterSpace, concentrations: BySpecies) -> None:
-        snapshot = take_snapshot(cluster_space)
-        region, self._fractions = locate_composition(snapshot, concentrations)
+        tables = get_cluster_tables(cluster_space)
+        region, self._fractions = locate_composition(tables, concentrations)
         text = f'the infinite random alloy with {region.description}'
-        self._average(snapshot, region, lambda variables: variables.point_moments(self._fractions), text)
+        self._average(tables, region, lambda variables: variables.point_moments(self._fractions), text)
 
     def _own_fractions(self, count: int, rng: np.random.Generator) -> Array:
         return np.tile(self._fractions, (count, 1))
@@ -106,11 +108,11 @@ class AllStructuresDomain(FixedCompositionDomain):
     """All structures of the infinite crystal, nearly all of which have equal fractions (Eq. 24)."""
 
     def __init__(self, cluster_space: ClusterSpace) -> None:
-        snapshot = take_snapshot(cluster_space)
-        groups = snapshot.lattice.active_sublattices
+        tables = get_cluster_tables(cluster_space)
+        groups = tables.lattice.active_sublattices
         super().__init__(cluster_space, {g.name: dict.fromkeys(g.symbols, 1 / len(g.symbols)) for g in groups})
         # Every point function averages to zero, so the rounding noise can go.
-        self._store(snapshot, self.matrix.round(12) + 0.0, 'all structures of the infinite crystal')
+        self._store(tables, self.matrix.round(12) + 0.0, 'all structures of the infinite crystal')
 
 
 class DirichletCompositionDomain(_AlloyDomain):
@@ -121,12 +123,12 @@ class DirichletCompositionDomain(_AlloyDomain):
     """
 
     def __init__(self, cluster_space: ClusterSpace, concentrations: BySpecies, sharpness: float = 20.0) -> None:
-        snapshot = take_snapshot(cluster_space)
-        region, fractions = locate_composition(snapshot, concentrations)
+        tables = get_cluster_tables(cluster_space)
+        region, fractions = locate_composition(tables, concentrations)
         self._parameters = check_positive(sharpness, 'sharpness') * np.maximum(fractions, 0)
         text = f'infinite random alloys near {region.description}, with sharpness {sharpness:g}'
         free = replace(region, constraints=())
-        self._average(snapshot, free, lambda variables: variables.dirichlet_moments(self._parameters), text)
+        self._average(tables, free, lambda variables: variables.dirichlet_moments(self._parameters), text)
 
     def _own_fractions(self, count: int, rng: np.random.Generator) -> Array:
         return np.hstack([rng.dirichlet(self._parameters[part], count) for part in self._own_region.slices])
@@ -136,18 +138,18 @@ class IsotropicDomain(DomainMatrix):
     """The identity for orthonormal correlations (van de Walle and Ceder, 2002), in icet's basis."""
 
     def __init__(self, cluster_space: ClusterSpace) -> None:
-        snapshot = take_snapshot(cluster_space)
-        squares = np.sum(snapshot.point_functions**2, axis=2) / snapshot.lattice.n_species[:, None]
-        diagonal = np.eye(1, len(snapshot))[0]
-        for terms in snapshot.terms:
+        tables = get_cluster_tables(cluster_space)
+        squares = np.sum(tables.point_functions**2, axis=2) / tables.lattice.n_species[:, None]
+        diagonal = np.eye(1, len(tables))[0]
+        for terms in tables.terms:
             means = np.prod(squares[terms.clusters[0, :, 0], terms.functions], axis=1)
             np.add.at(diagonal, terms.columns, len(terms.clusters) * terms.weights * means)
-        self._store(snapshot, np.diag(diagonal), 'correlations spread evenly in all directions')
+        self._store(tables, np.diag(diagonal), 'correlations spread evenly in all directions')
 
 
-def locate_composition(snapshot: Snapshot, concentrations: BySpecies) -> tuple[Region, Array]:
+def locate_composition(tables: ClusterTables, concentrations: BySpecies) -> tuple[Region, Array]:
     """The region that holds just these concentrations, and its fractions."""
-    region = describe_region(snapshot.lattice, concentrations=concentrations)
+    region = describe_region(tables.lattice, concentrations=concentrations)
     polytopes = build_polytopes(region)
     free = [region.groups[g].name for polytope in polytopes if len(polytope.vertices) > 1 for g in polytope.groups]
     if free:
@@ -158,13 +160,13 @@ def locate_composition(snapshot: Snapshot, concentrations: BySpecies) -> tuple[R
     return region, np.sum([polytope.vertices[0] for polytope in polytopes], axis=0)
 
 
-def sample_alloys(snapshot: Snapshot, region: Region, fractions: Array, rng: np.random.Generator) -> StructurePool:
+def sample_alloys(tables: ClusterTables, region: Region, fractions: Array, rng: np.random.Generator) -> StructurePool:
     """Random occupations of a compact cell, at the allowed compositions nearest to rows of fractions."""
-    lattice = snapshot.lattice
+    lattice = tables.lattice
     size = -(-SAMPLE_SITES // int(np.sum(lattice.n_species > 1))) if lattice.periodic.any() else 1
     if (fitting := smallest_size(region, above=size - 1)) is None:
         compositions = CellCompositions(replace(region, constraints=()), size)
     else:
         compositions = CellCompositions(region, fitting)
     occupations = compositions.occupy(np.array([compositions.nearest(row) for row in fractions]), rng)
-    return StructurePool.from_blocks(lattice, [(propose_forms(snapshot, compositions.size)[0], occupations)])
+    return StructurePool.from_blocks(lattice, [(propose_hnfs(tables, compositions.size)[0], occupations)])

@@ -7,16 +7,16 @@ from ase import Atoms
 from icet import ClusterSpace
 
 from ce_design._support.arrays import Array
-from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
+from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.compositions.cell_compositions import CellCompositions
 from ce_design.compositions.region import BySpecies, Region, describe_region
 from ce_design.domains.base import DomainMatrix
 from ce_design.domains.cells import OrderedDomain, SupercellDomain
 from ce_design.domains.crystals import UniformCompositionDomain, sample_alloys
 from ce_design.domains.empirical import EmpiricalDomain, MixtureDomain, second_moments
-from ce_design.domains.exact.moments import Variables
+from ce_design.domains.exact.moments import AlloyPolynomials
 from ce_design.lattice.pool import StructurePool
-from ce_design.linear_model.hashing import project
+from ce_design.linear_model.hashing import hash_rows
 from ce_design.linear_model.tau import Information
 
 ALLOY_SHARE = 0.1
@@ -26,33 +26,33 @@ ORDERED_SIZE = 8
 class _AlloysLikeCandidates(DomainMatrix):
     """Infinite random alloys at the distinct compositions of a pool."""
 
-    def __init__(self, snapshot: Snapshot, pool: StructurePool, measurable: Information | None) -> None:
-        region = describe_region(snapshot.lattice)
+    def __init__(self, tables: ClusterTables, pool: StructurePool, measurable: Information | None) -> None:
+        region = describe_region(tables.lattice)
         fractions = pool.fractions(region.groups)
-        self._fractions = fractions[np.unique(project(fractions).round(10), return_index=True)[1]]
-        vectors = Variables(snapshot, region).alloy_vectors(self._fractions)
+        self._fractions = fractions[np.unique(hash_rows(fractions).round(10), return_index=True)[1]]
+        vectors = AlloyPolynomials(tables, region).alloy_vectors(self._fractions)
         if measurable is not None:
             vectors -= vectors @ measurable.null_space @ measurable.null_space.T
         text = f'random alloys at their {len(vectors):,} compositions'
-        self._store(snapshot, second_moments(vectors, np.full(len(vectors), 1 / len(vectors))), text)
+        self._store(tables, second_moments(vectors, np.full(len(vectors), 1 / len(vectors))), text)
 
     def _draw_fractions(self, count: int, rng: np.random.Generator, region: Region) -> Array:
         return self._region().regroup(rng.choice(self._fractions, count), region)
 
     def _draw(self, count: int, rng: np.random.Generator) -> StructurePool:
-        return sample_alloys(self.snapshot, self._region(), rng.choice(self._fractions, count), rng)
+        return sample_alloys(self.tables, self._region(), rng.choice(self._fractions, count), rng)
 
 
 def domain_of_candidates(
-    snapshot: Snapshot, pool: StructurePool, vectors: Array, distinct: Array, measurable: Information | None
+    tables: ClusterTables, pool: StructurePool, vectors: Array, distinct: Array, measurable: Information | None
 ) -> DomainMatrix:
     """The ``distinct`` candidates themselves, and a share of random alloys at their compositions.
 
     Without a prior, the alloys count only as far as the candidates can measure them, so that τ is finite.
     """
-    own = EmpiricalDomain._from_vectors(snapshot, pool, vectors, distinct.astype(float))
+    own = EmpiricalDomain._from_vectors(tables, pool, vectors, distinct.astype(float))
     own.description = f'the {distinct.sum():,} candidates'
-    return MixtureDomain([own, _AlloysLikeCandidates(snapshot, pool, measurable)], [1 - ALLOY_SHARE, ALLOY_SHARE])
+    return MixtureDomain([own, _AlloysLikeCandidates(tables, pool, measurable)], [1 - ALLOY_SHARE, ALLOY_SHARE])
 
 
 def domain_of_lattice(
@@ -65,7 +65,7 @@ def domain_of_lattice(
 
     Constraints can leave few small cells, so under them the occupations of ``supercell`` count as well.
     """
-    region = describe_region(take_snapshot(cluster_space).lattice, ranges=ranges, charges=charges)
+    region = describe_region(get_cluster_tables(cluster_space).lattice, ranges=ranges, charges=charges)
     parts: list[DomainMatrix] = [UniformCompositionDomain(cluster_space, ranges=ranges, charges=charges)]
     if any(not CellCompositions(region, size).is_empty for size in range(1, ORDERED_SIZE + 1)):
         parts.append(OrderedDomain(cluster_space, ORDERED_SIZE, ranges=ranges, charges=charges))

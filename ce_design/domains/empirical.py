@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import check_amounts
-from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
-from ce_design.adapters.structures import Structures, take_in
+from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
+from ce_design.adapters.structures import Structures, put_on_lattice
 from ce_design.adapters.trajectories import DataContainers, is_data_container, read_trajectories
 from ce_design.compositions.region import Region
 from ce_design.domains.base import DomainMatrix
@@ -30,11 +30,11 @@ class EmpiricalDomain(DomainMatrix):
     """
 
     def __init__(self, cluster_space: ClusterSpace, structures: Structures, weights: ArrayLike | None = None) -> None:
-        snapshot = take_snapshot(cluster_space)
+        tables = get_cluster_tables(cluster_space)
         if is_data_container(structures):
-            structures = read_trajectories(snapshot, structures, None)[0]
-        intake = take_in(snapshot, structures)
-        self._average(snapshot, intake.pool, intake.vectors(snapshot), weights)
+            structures = read_trajectories(tables, structures, None)[0]
+        mapped = put_on_lattice(tables, structures)
+        self._average(tables, mapped.pool, mapped.vectors(tables), weights)
 
     @classmethod
     def from_data_containers(
@@ -45,22 +45,22 @@ class EmpiricalDomain(DomainMatrix):
         Trial steps before ``start`` are skipped. By default each run's equilibration is found from its
         cluster vectors, as the cut within the first half that leaves the least standard error (MSER).
         """
-        pools = read_trajectories(take_snapshot(cluster_space), data_containers, start)
+        pools = read_trajectories(get_cluster_tables(cluster_space), data_containers, start)
         weights = np.concatenate([np.full(len(pool), 1 / len(pool)) for pool in pools])
         return cls(cluster_space, StructurePool.join(pools), weights)
 
     @classmethod
     def _from_vectors(
-        cls, snapshot: Snapshot, pool: StructurePool, vectors: Array, weights: Array
+        cls, tables: ClusterTables, pool: StructurePool, vectors: Array, weights: Array
     ) -> 'EmpiricalDomain':
         domain = cls.__new__(cls)
-        domain._average(snapshot, pool, vectors, weights)
+        domain._average(tables, pool, vectors, weights)
         return domain
 
-    def _average(self, snapshot: Snapshot, pool: StructurePool, vectors: Array, weights: ArrayLike | None) -> None:
+    def _average(self, tables: ClusterTables, pool: StructurePool, vectors: Array, weights: ArrayLike | None) -> None:
         self._pool, self.weights = pool, _shares(weights, len(pool), 'structures')
         self._store(
-            snapshot, second_moments(vectors, self.weights), f'{np.count_nonzero(self.weights):,} given structures'
+            tables, second_moments(vectors, self.weights), f'{np.count_nonzero(self.weights):,} given structures'
         )
 
     def _draw(self, count: int, rng: np.random.Generator) -> StructurePool:
@@ -76,10 +76,10 @@ class MixtureDomain(DomainMatrix):
         for index, domain in enumerate(self.domains):
             if not isinstance(domain, DomainMatrix):
                 raise TypeError(f'Domain {index} is a {type(domain).__name__}; wrap it as DomainMatrix(cs, matrix).')
-            self.domains[0].snapshot.check_same(domain.snapshot, f'domain at index {index}')
+            self.domains[0].tables.check_same(domain.tables, f'domain at index {index}')
         matrix = np.tensordot(self.weights, [domain.matrix for domain in self.domains], 1)
         text = ' + '.join(f'{100 * w:.3g}% {domain.description}' for w, domain in zip(self.weights, self.domains))
-        self._store(self.domains[0].snapshot, matrix, text)
+        self._store(self.domains[0].tables, matrix, text)
 
     def _region(self) -> Region:
         return max((domain._region() for domain in self.domains), key=lambda region: len(region.groups))

@@ -16,15 +16,15 @@ from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import as_numbers, check_amounts, list_some
 from ce_design._support.parallel import one_thread
 from ce_design._support.reports import Report
-from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
-from ce_design.adapters.structures import Structures, take_in
+from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
+from ce_design.adapters.structures import Structures, put_on_lattice
 from ce_design.compositions.hull import HullFinder, overall_fractions
 from ce_design.fitting.priors import CoupledPrior, DecayPrior, PriorLike, decay_terms, name_prior, resolve_prior
 from ce_design.fitting.values import Result, check_convention, evaluate_entries, per_site, structure_entries
 from ce_design.lattice.equivalence import first_equivalents
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.evidence import PriorFamily, Regression
-from ce_design.linear_model.hashing import project
+from ce_design.linear_model.hashing import hash_rows
 
 # How far the logarithms of the strength and the order decay, and the radial decay, differ between systems.
 EXPONENT_SPREAD = np.array([1.0, 0.5, 1.0])
@@ -104,10 +104,10 @@ class Fit(Report):
 
     def predict(self, structures: Structures, *, per: str = 'site') -> tuple[Array, Array]:
         """Return each structure's mean and standard deviation. The deviation includes the noise σ."""
-        snapshot = take_snapshot(self.cluster_space)
-        intake = take_in(snapshot, structures)
-        vectors = intake.vectors(snapshot)
-        scale = per_site(1.0, check_convention(per), intake.pool.n_sites, intake.pool.n_atoms)
+        tables = get_cluster_tables(self.cluster_space)
+        mapped = put_on_lattice(tables, structures)
+        vectors = mapped.vectors(tables)
+        scale = per_site(1.0, check_convention(per), mapped.pool.n_sites, mapped.pool.n_atoms)
         deviations = self._noise * np.sqrt(1 + self._regression.information.variances(vectors))
         return vectors @ self.parameters / scale, deviations / scale
 
@@ -116,11 +116,11 @@ class Fit(Report):
 
         A candidate that is equivalent to a training structure takes its calculated value.
         """
-        snapshot, known = take_snapshot(self.cluster_space), np.flatnonzero(self.weights)
-        pool = StructurePool.join([self.structures[known], take_in(snapshot, candidates, 'candidates').pool])
+        tables, known = get_cluster_tables(self.cluster_space), np.flatnonzero(self.weights)
+        pool = StructurePool.join([self.structures[known], put_on_lattice(tables, candidates, 'candidates').pool])
         values, deviations = self.predict(pool)
         values[: len(known)], deviations[: len(known)] = self.values[known], 0
-        firsts = first_equivalents(pool, project(snapshot.vectors(pool)))
+        firsts = first_equivalents(pool, hash_rows(tables.vectors(pool)))
         species, fractions = overall_fractions(pool)
         return pd.DataFrame(fractions, columns=species).assign(
             calculated=firsts < len(known),
@@ -196,7 +196,7 @@ def fit_cluster_expansion(
     learn_prior
         ``False`` keeps any prior as it is.
     """
-    snapshot = take_snapshot(cluster_space)
+    tables = get_cluster_tables(cluster_space)
     if isinstance(values, str):
         entries = list(structure_entries(structures, 'the given structures'))
         structures, values = evaluate_entries(entries, values, per), None
@@ -211,31 +211,31 @@ def fit_cluster_expansion(
         weights = check_amounts(weights, len(results), 'weights')[[not result.problem for result in results]]
         results = [result for result in results if not result.problem]
         labels = [result.origin for result in results]
-        intake = take_in(snapshot, [result.structure for result in results], labels=labels)
-        sizes = zip(results, intake.pool.n_sites, intake.pool.n_atoms)
+        mapped = put_on_lattice(tables, [result.structure for result in results], labels=labels)
+        sizes = zip(results, mapped.pool.n_sites, mapped.pool.n_atoms)
         numbers = np.array([per_site(result.value, result.per, *size) for result, *size in sizes])
     else:
-        intake = take_in(snapshot, structures)
+        mapped = put_on_lattice(tables, structures)
         numbers = per_site(
-            _check_values(values, len(intake)), check_convention(per), intake.pool.n_sites, intake.pool.n_atoms
+            _check_values(values, len(mapped)), check_convention(per), mapped.pool.n_sites, mapped.pool.n_atoms
         )
-        labels = [s.info.get('ce_id', str(k)) for k, s in enumerate(intake.originals)] or list(
-            map(str, range(len(intake)))
+        labels = [s.info.get('ce_id', str(k)) for k, s in enumerate(mapped.originals)] or list(
+            map(str, range(len(mapped)))
         )
-    weights = check_amounts(weights, len(intake), 'weights')
+    weights = check_amounts(weights, len(mapped), 'weights')
     if not weights.any():
         raise ValueError('There is no structure with a value and a weight above zero; give at least one.')
 
-    rows, targets = intake.vectors(snapshot) * np.sqrt(weights)[:, None], numbers * np.sqrt(weights)
+    rows, targets = mapped.vectors(tables) * np.sqrt(weights)[:, None], numbers * np.sqrt(weights)
     with one_thread():
         if learn_prior:
-            prior = _learn(cluster_space, snapshot, prior, rows[weights > 0], targets[weights > 0])
+            prior = _learn(cluster_space, tables, prior, rows[weights > 0], targets[weights > 0])
         precision = resolve_prior(cluster_space, prior)
-        precision = np.zeros((len(snapshot), len(snapshot))) if precision is None else precision
+        precision = np.zeros((len(tables), len(tables))) if precision is None else precision
         regression = Regression(rows, targets, precision)
-        _warn_of_mix_up(regression, rows, targets, intake.pool)
+        _warn_of_mix_up(regression, rows, targets, mapped.pool)
     return Fit(
-        cluster_space.copy(), prior, intake.pool, read_only(numbers), read_only(weights), labels, skipped, regression
+        cluster_space.copy(), prior, mapped.pool, read_only(numbers), read_only(weights), labels, skipped, regression
     )
 
 
@@ -248,13 +248,15 @@ def _check_values(values: ArrayLike, length: int) -> Array:
     return numbers
 
 
-def _learn(cluster_space: ClusterSpace, snapshot: Snapshot, prior: PriorLike, rows: Array, targets: Array) -> PriorLike:
+def _learn(
+    cluster_space: ClusterSpace, tables: ClusterTables, prior: PriorLike, rows: Array, targets: Array
+) -> PriorLike:
     decay = prior.base if isinstance(prior, CoupledPrior) else prior
     if not isinstance(prior, DecayPrior | CoupledPrior) or not isinstance(decay, DecayPrior):
         return prior
-    learned = snapshot.orders > 1
+    learned = tables.orders > 1
     fixed = prior.get_matrix(cluster_space) - decay.get_matrix(cluster_space) * learned
-    family = PriorFamily(fixed, learned, *decay_terms(snapshot), decay.exponents, EXPONENT_SPREAD)
+    family = PriorFamily(fixed, learned, *decay_terms(tables), decay.exponents, EXPONENT_SPREAD)
     exponents = family.learn(rows, targets)
     # Four digits are more than the data tell, and print well.
     strength, order_decay, radial_decay = (float(f'{x:.4g}') for x in (*np.exp(exponents[:2]), max(exponents[2], 0)))

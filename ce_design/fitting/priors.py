@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count, check_positive, check_semidefinite
-from ce_design.adapters.cluster_tables import Snapshot, take_snapshot
+from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 
 # The precision of the empty cluster and the singlets, which carry the large reference energies.
 FREE = 1e-8
@@ -48,10 +48,10 @@ class DecayPrior(Prior):
 
     def get_matrix(self, cluster_space: ClusterSpace) -> Array:
         """Return Λ, of shape (p, p), in icet's basis and column order."""
-        snapshot = take_snapshot(cluster_space)
-        offsets, slopes = decay_terms(snapshot)
+        tables = get_cluster_tables(cluster_space)
+        offsets, slopes = decay_terms(tables)
         widths = np.exp(offsets + slopes @ self.exponents)
-        return np.diag(np.where(snapshot.orders < 2, FREE, widths**-2))
+        return np.diag(np.where(tables.orders < 2, FREE, widths**-2))
 
     @property
     def exponents(self) -> Array:
@@ -70,7 +70,7 @@ class RidgePrior(Prior):
 
     def get_matrix(self, cluster_space: ClusterSpace) -> Array:
         """Return Λ, of shape (p, p), in icet's basis and column order."""
-        return self.alpha * np.eye(len(take_snapshot(cluster_space)))
+        return self.alpha * np.eye(len(get_cluster_tables(cluster_space)))
 
 
 @dataclass(frozen=True)
@@ -105,22 +105,22 @@ class CoupledPrior(Prior):
 
     def get_matrix(self, cluster_space: ClusterSpace) -> Array:
         """Return Λ, of shape (p, p), in icet's basis and column order."""
-        snapshot = take_snapshot(cluster_space)
-        matrix = np.zeros((len(snapshot), len(snapshot))) if self.base is None else self.base.get_matrix(cluster_space)
-        for group in _similar_orbits(snapshot) if self.groups is None else map(list, self.groups):
-            columns = [np.flatnonzero(snapshot.orbits == orbit) for orbit in group]
-            if max(group, default=0) > snapshot.orbits.max():
+        tables = get_cluster_tables(cluster_space)
+        matrix = np.zeros((len(tables), len(tables))) if self.base is None else self.base.get_matrix(cluster_space)
+        for group in _similar_orbits(tables) if self.groups is None else map(list, self.groups):
+            columns = [np.flatnonzero(tables.orbits == orbit) for orbit in group]
+            if max(group, default=0) > tables.orbits.max():
                 raise ValueError(
                     f'The prior ties the orbits {group}, but this cluster space has only orbits 0 to '
-                    f'{snapshot.orbits.max()}; take the indices from the same ClusterSpace.'
+                    f'{tables.orbits.max()}; take the indices from the same ClusterSpace.'
                 )
-            if len({(snapshot.orders[own[0]], len(own)) for own in columns}) > 1:
+            if len({(tables.orders[own[0]], len(own)) for own in columns}) > 1:
                 raise ValueError(
                     f'The prior ties the orbits {group}, which differ in order or in their number of cluster '
                     'functions; tie only orbits of one kind.'
                 )
             for tied in np.transpose(columns):
-                to_ecis = 1 / (snapshot.multiplicities[tied] * self.width)
+                to_ecis = 1 / (tables.multiplicities[tied] * self.width)
                 matrix[np.ix_(tied, tied)] += (len(tied) * np.eye(len(tied)) - 1) * np.outer(to_ecis, to_ecis)
         return matrix
 
@@ -133,31 +133,31 @@ def resolve_prior(cluster_space: ClusterSpace, prior: PriorLike) -> Array | None
     if prior is None:
         return None
     matrix = prior.get_matrix(cluster_space) if isinstance(prior, Prior) else prior
-    return check_semidefinite(matrix, len(take_snapshot(cluster_space)), 'prior')
+    return check_semidefinite(matrix, len(get_cluster_tables(cluster_space)), 'prior')
 
 
-def decay_terms(snapshot: Snapshot) -> tuple[Array, Array]:
+def decay_terms(tables: ClusterTables) -> tuple[Array, Array]:
     """Offsets and slopes that give the logarithms of a :class:`DecayPrior`'s widths from its exponents."""
-    orders, radii = snapshot.orders, snapshot.radii
+    orders, radii = tables.orders, tables.radii
     nearest = np.lexsort([radii.round(8), orders, orders < 2])[0]
     sizes = np.log(np.maximum(radii / (radii[nearest] or 1.0), 1))
-    offsets = np.log(snapshot.multiplicities / snapshot.multiplicities[nearest]) / 2
+    offsets = np.log(tables.multiplicities / tables.multiplicities[nearest]) / 2
     return offsets, np.column_stack([np.ones(len(orders)), orders - 2, -sizes])
 
 
-def _similar_orbits(snapshot: Snapshot) -> list[list[int]]:
-    lattice = snapshot.lattice
+def _similar_orbits(tables: ClusterTables) -> list[list[int]]:
+    lattice = tables.lattice
     heights = lattice.basis[:, ~lattice.periodic]
     outermost = np.any((heights < heights.min(axis=0) + 1e-3) | (heights > heights.max(axis=0) - 1e-3), axis=1)
     kinds: dict[tuple, dict[int, None]] = {}
-    for terms in snapshot.terms:
+    for terms in tables.terms:
         if not outermost[terms.clusters[..., 0]].any():
             sites = terms.clusters[0]
             positions = (lattice.basis[sites[:, 0]] + sites[:, 1:]) @ lattice.cell
             distances = np.sort(np.linalg.norm(positions[:, None] - positions, axis=2), axis=None).round(3)
             # Orbits whose own symmetries differ do not share their cluster functions.
             key = (tuple(lattice.symbols[b] for b in sites[:, 0]), distances.tobytes(), terms.functions.tobytes())
-            kinds.setdefault(key, {})[int(snapshot.orbits[terms.columns[0]])] = None
+            kinds.setdefault(key, {})[int(tables.orbits[terms.columns[0]])] = None
     return [list(orbits) for orbits in kinds.values() if len(orbits) > 1]
 
 

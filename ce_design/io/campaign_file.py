@@ -20,7 +20,7 @@ from icet import ClusterSpace
 from ce_design import __version__
 from ce_design._support.arrays import Array, read_only
 from ce_design._support.atomic import staged
-from ce_design.adapters.icet_files import to_recipe
+from ce_design.adapters.icet_files import cluster_space_to_dict
 from ce_design.fitting.priors import CoupledPrior, DecayPrior, RidgePrior, resolve_prior
 from ce_design.io.export import for_dft
 from ce_design.lattice.equivalence import ID_KEY
@@ -93,7 +93,11 @@ def create(path: Path, cluster_space: ClusterSpace, overwrite: bool, format: str
         raise FileExistsError(f'{path} holds results, which overwriting would lose; add to it, or delete it yourself.')
     with staged(path, overwrite) as scratch:
         with ase.db.connect(scratch, type='db', use_lock_file=False) as database:
-            header = {'format_version': FORMAT_VERSION, 'cluster_space': to_recipe(cluster_space), 'rounds': []}
+            header = {
+                'format_version': FORMAT_VERSION,
+                'cluster_space': cluster_space_to_dict(cluster_space),
+                'rounds': [],
+            }
             write_header(database, header)
             yield database
         if format == 'json':

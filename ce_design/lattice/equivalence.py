@@ -9,10 +9,10 @@ from ce_design.lattice.pool import StructurePool
 from ce_design.lattice.supercells import (
     cell_index,
     cell_offset,
-    compare_forms,
+    compare_hnfs,
     count_cells,
-    hermite_form,
-    rotate_form,
+    hermite_normal_form,
+    rotate_hnf,
     rotate_sites,
 )
 
@@ -22,7 +22,7 @@ ID_KEY = 'ce_id'
 
 def structure_keys(pool: StructurePool) -> Array:
     """A 64-bit digest for each structure, equal for equivalent ones."""
-    return _keys(pool.forms, pool.form_ids, pool.starts, pool.occupations, pool.lattice.symmetry)
+    return _keys(pool.hnfs, pool.hnf_ids, pool.starts, pool.occupations, pool.lattice.symmetry)
 
 
 def first_equivalents(pool: StructurePool, projections: Array) -> Array:
@@ -43,55 +43,55 @@ def first_equivalents(pool: StructurePool, projections: Array) -> Array:
 def smallest_cells(pool: StructurePool) -> StructurePool:
     """Each structure in the smallest cell that repeats to give it."""
     reduced = [
-        _reduce(pool.forms[form_id], pool.occupation(k), len(pool.lattice)) for k, form_id in enumerate(pool.form_ids)
+        _reduce(pool.hnfs[hnf_id], pool.occupation(k), len(pool.lattice)) for k, hnf_id in enumerate(pool.hnf_ids)
     ]
-    return StructurePool.from_blocks(pool.lattice, [(form, occupation[None]) for form, occupation in reduced])
+    return StructurePool.from_blocks(pool.lattice, [(hnf, occupation[None]) for hnf, occupation in reduced])
 
 
 @compiled
-def _shifted(form: Array, occupation: Array, n_basis: int, shift: int, site: int) -> int:
-    x, y, z = cell_offset(form, site // n_basis)
-    dx, dy, dz = cell_offset(form, shift)
-    return occupation[cell_index(form, x + dx, y + dy, z + dz) * n_basis + site % n_basis]
+def _shifted(hnf: Array, occupation: Array, n_basis: int, shift: int, site: int) -> int:
+    x, y, z = cell_offset(hnf, site // n_basis)
+    dx, dy, dz = cell_offset(hnf, shift)
+    return occupation[cell_index(hnf, x + dx, y + dy, z + dz) * n_basis + site % n_basis]
 
 
 @compiled
-def _reduce(form: Array, occupation: Array, n_basis: int) -> tuple[Array, Array]:
+def _reduce(hnf: Array, occupation: Array, n_basis: int) -> tuple[Array, Array]:
     """The smallest cell that repeats to give the structure."""
-    periods = np.zeros((count_cells(form) + 2, 3), dtype=np.int64)
+    periods = np.zeros((count_cells(hnf) + 2, 3), dtype=np.int64)
     for a in range(3):
         for b in range(3):
-            periods[a, b] = form[a, b]
-    for shift in range(1, count_cells(form)):
+            periods[a, b] = hnf[a, b]
+    for shift in range(1, count_cells(hnf)):
         for site in range(len(occupation)):
-            if _shifted(form, occupation, n_basis, shift, site) != occupation[site]:
+            if _shifted(hnf, occupation, n_basis, shift, site) != occupation[site]:
                 break
         else:
-            periods[shift + 2, 0], periods[shift + 2, 1], periods[shift + 2, 2] = cell_offset(form, shift)
-    small = hermite_form(periods)
+            periods[shift + 2, 0], periods[shift + 2, 1], periods[shift + 2, 2] = cell_offset(hnf, shift)
+    small = hermite_normal_form(periods)
     reduced = np.empty(count_cells(small) * n_basis, dtype=np.int8)
     for site in range(len(reduced)):
         x, y, z = cell_offset(small, site // n_basis)
-        reduced[site] = occupation[cell_index(form, x, y, z) * n_basis + site % n_basis]
+        reduced[site] = occupation[cell_index(hnf, x, y, z) * n_basis + site % n_basis]
     return small, reduced
 
 
 @compiled
-def _keys(forms: Array, form_ids: Array, starts: Array, occupations: Array, symmetry: Symmetry) -> Array:
+def _keys(hnfs: Array, hnf_ids: Array, starts: Array, occupations: Array, symmetry: Symmetry) -> Array:
     """Hash the least image of each reduced structure under all rotations and translations."""
     n_basis = symmetry.targets.shape[1]
-    keys = np.empty(len(form_ids), dtype=np.uint64)
+    keys = np.empty(len(hnf_ids), dtype=np.uint64)
     for index in range(len(keys)):
-        form, occupation = _reduce(forms[form_ids[index]], occupations[starts[index] : starts[index + 1]], n_basis)
-        least_form, least, rotated = form, occupation.copy(), occupation.copy()
+        hnf, occupation = _reduce(hnfs[hnf_ids[index]], occupations[starts[index] : starts[index + 1]], n_basis)
+        least_hnf, least, rotated = hnf, occupation.copy(), occupation.copy()
         for g in range(len(symmetry.rotations)):
-            image = rotate_form(form, symmetry.rotations[g])
-            order = compare_forms(image, least_form)
+            image = rotate_hnf(hnf, symmetry.rotations[g])
+            order = compare_hnfs(image, least_hnf)
             if order > 0:
                 continue
             if order < 0:
-                least_form, least[0] = image, 127
-            sites = rotate_sites(form, image, symmetry.rotations[g], symmetry.targets[g], symmetry.shifts[g])
+                least_hnf, least[0] = image, 127
+            sites = rotate_sites(hnf, image, symmetry.rotations[g], symmetry.targets[g], symmetry.shifts[g])
             for site in range(len(sites)):
                 rotated[sites[site]] = occupation[site]
             for shift in range(count_cells(image)):
@@ -104,7 +104,7 @@ def _keys(forms: Array, form_ids: Array, starts: Array, occupations: Array, symm
                     least[site] = value
         key = np.uint64(0)
         for k in range(9 + len(least)):
-            key += np.uint64(1 + (least_form[k // 3, k % 3] if k < 9 else least[k - 9]))
+            key += np.uint64(1 + (least_hnf[k // 3, k % 3] if k < 9 else least[k - 9]))
             key *= np.uint64(0x9E3779B97F4A7C15)
             key ^= key >> np.uint64(29)
         keys[index] = key

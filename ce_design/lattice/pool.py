@@ -22,53 +22,53 @@ class StructurePool(Sequence):
 
     Attributes
     ----------
-    forms
+    hnfs
         The supercells, as Hermite normal forms of shape (number of cells, 3, 3).
-    form_ids
+    hnf_ids
         Each structure's supercell.
     occupations
         All structures' occupations, end to end.
-    recipe
+    settings
         The arguments of the enumeration that made the pool; its structures are then all distinct.
     """
 
     lattice: Lattice
-    forms: Array
-    form_ids: Array
+    hnfs: Array
+    hnf_ids: Array
     occupations: Array
-    recipe: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
     _built: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)
 
     @classmethod
     def from_blocks(cls, lattice: Lattice, blocks: Iterable[tuple[Array, Array]]) -> 'StructurePool':
         """Join pairs of a form and its occupations, of shape (number of structures, number of sites)."""
-        blocks = [(form, rows) for form, rows in blocks if len(rows)]
-        forms = np.array([form for form, _ in blocks], dtype=np.int64).reshape(-1, 3, 3)
-        form_ids = np.repeat(np.arange(len(blocks)), [len(rows) for _, rows in blocks])
+        blocks = [(hnf, rows) for hnf, rows in blocks if len(rows)]
+        hnfs = np.array([hnf for hnf, _ in blocks], dtype=np.int64).reshape(-1, 3, 3)
+        hnf_ids = np.repeat(np.arange(len(blocks)), [len(rows) for _, rows in blocks])
         occupations = np.concatenate([np.zeros(0, np.int8), *(rows.ravel() for _, rows in blocks)])
-        return cls(lattice, forms, form_ids, occupations.astype(np.int8, copy=False))
+        return cls(lattice, hnfs, hnf_ids, occupations.astype(np.int8, copy=False))
 
     @classmethod
     def join(cls, pools: Sequence['StructurePool']) -> 'StructurePool':
         """The structures of several pools on one lattice, in order."""
-        firsts = np.cumsum([0, *(len(pool.forms) for pool in pools)])
+        firsts = np.cumsum([0, *(len(pool.hnfs) for pool in pools)])
         return cls(
             pools[0].lattice,
-            np.concatenate([pool.forms for pool in pools]),
-            np.concatenate([pool.form_ids + first for pool, first in zip(pools, firsts)]),
+            np.concatenate([pool.hnfs for pool in pools]),
+            np.concatenate([pool.hnf_ids + first for pool, first in zip(pools, firsts)]),
             np.concatenate([pool.occupations for pool in pools]),
         )
 
     def __len__(self) -> int:
-        return len(self.form_ids)
+        return len(self.hnf_ids)
 
     def __getitem__(self, index: Any) -> Any:
         if not isinstance(index, int | np.integer):
             return self.take(np.arange(len(self))[index])
-        form_id = self.form_ids[index]
-        if form_id not in self._built:
-            self._built[form_id] = build_supercell(self.lattice, self.forms[form_id])
-        cell, positions = self._built[form_id]
+        hnf_id = self.hnf_ids[index]
+        if hnf_id not in self._built:
+            self._built[hnf_id] = build_supercell(self.lattice, self.hnfs[hnf_id])
+        cell, positions = self._built[hnf_id]
         occupation = self.occupation(index).reshape(-1, len(self.lattice))
         numbers = self.lattice.numbers[np.arange(len(self.lattice)), occupation].ravel()
         return Atoms(numbers=numbers, positions=positions, cell=cell, pbc=True)
@@ -88,7 +88,7 @@ class StructurePool(Sequence):
     @cached_property
     def n_sites(self) -> Array:
         """Each structure's number of sites, vacant ones included."""
-        return (np.prod(self.forms[:, range(3), range(3)], axis=1) * len(self.lattice))[self.form_ids]
+        return (np.prod(self.hnfs[:, range(3), range(3)], axis=1) * len(self.lattice))[self.hnf_ids]
 
     @cached_property
     def starts(self) -> Array:
@@ -109,7 +109,7 @@ class StructurePool(Sequence):
         sizes = self.n_sites[indices]
         shifts = self.starts[indices] - (np.cumsum(sizes) - sizes)
         sites = np.repeat(shifts, sizes) + np.arange(sizes.sum())
-        return replace(self, form_ids=self.form_ids[indices], occupations=self.occupations[sites], recipe={})
+        return replace(self, hnf_ids=self.hnf_ids[indices], occupations=self.occupations[sites], settings={})
 
     def _total(self, values: Array) -> Array:
         """Sum ``values[basis site, occupation]``, a vector, over the sites of each structure."""

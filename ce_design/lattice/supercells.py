@@ -16,7 +16,7 @@ from ce_design.lattice.lattice import Lattice
 
 
 @compiled
-def hermite_form(vectors: Array) -> Array:
+def hermite_normal_form(vectors: Array) -> Array:
     """The normal form of the lattice that three or more integer rows span."""
     rows = vectors.copy()
     for axis in range(2, -1, -1):
@@ -37,67 +37,67 @@ def hermite_form(vectors: Array) -> Array:
 
 
 @compiled
-def count_cells(form: Array) -> int:
+def count_cells(hnf: Array) -> int:
     """The number of primitive cells in the supercell."""
-    return form[0, 0] * form[1, 1] * form[2, 2]
+    return hnf[0, 0] * hnf[1, 1] * hnf[2, 2]
 
 
 @compiled
-def cell_index(form: Array, x: int, y: int, z: int) -> int:
+def cell_index(hnf: Array, x: int, y: int, z: int) -> int:
     """The index of any primitive cell, wrapped into the supercell."""
-    turns = z // form[2, 2]
-    x, y, z = x - turns * form[2, 0], y - turns * form[2, 1], z - turns * form[2, 2]
-    turns = y // form[1, 1]
-    x, y = x - turns * form[1, 0], y - turns * form[1, 1]
-    return ((x % form[0, 0]) * form[1, 1] + y) * form[2, 2] + z
+    turns = z // hnf[2, 2]
+    x, y, z = x - turns * hnf[2, 0], y - turns * hnf[2, 1], z - turns * hnf[2, 2]
+    turns = y // hnf[1, 1]
+    x, y = x - turns * hnf[1, 0], y - turns * hnf[1, 1]
+    return ((x % hnf[0, 0]) * hnf[1, 1] + y) * hnf[2, 2] + z
 
 
 @compiled
-def cell_offset(form: Array, index: int) -> tuple[int, int, int]:
+def cell_offset(hnf: Array, index: int) -> tuple[int, int, int]:
     """The inverse of :func:`cell_index`."""
-    return index // (form[1, 1] * form[2, 2]), index // form[2, 2] % form[1, 1], index % form[2, 2]
+    return index // (hnf[1, 1] * hnf[2, 2]), index // hnf[2, 2] % hnf[1, 1], index % hnf[2, 2]
 
 
 @compiled
-def locate_points(form: Array, points: Array, n_basis: int) -> Array:
+def locate_points(hnf: Array, points: Array, n_basis: int) -> Array:
     """``sites[t, k]`` is the site that ``points[k]`` = (basis site, x, y, z) reaches from cell t."""
-    sites = np.empty((count_cells(form), len(points)), dtype=np.int32)
+    sites = np.empty((count_cells(hnf), len(points)), dtype=np.int32)
     for cell in range(len(sites)):
-        x, y, z = cell_offset(form, cell)
+        x, y, z = cell_offset(hnf, cell)
         for k in range(len(points)):
-            index = cell_index(form, x + points[k, 1], y + points[k, 2], z + points[k, 3])
+            index = cell_index(hnf, x + points[k, 1], y + points[k, 2], z + points[k, 3])
             sites[cell, k] = index * n_basis + points[k, 0]
     return sites
 
 
 @compiled
-def translations(form: Array, n_basis: int) -> Array:
+def translations(hnf: Array, n_basis: int) -> Array:
     """``moved[t, i]`` is where site i lands when shifted by the offset of cell t."""
-    points = np.empty((count_cells(form) * n_basis, 4), dtype=np.int64)
+    points = np.empty((count_cells(hnf) * n_basis, 4), dtype=np.int64)
     for site in range(len(points)):
         points[site, 0] = site % n_basis
-        points[site, 1], points[site, 2], points[site, 3] = cell_offset(form, site // n_basis)
-    return locate_points(form, points, n_basis)
+        points[site, 1], points[site, 2], points[site, 3] = cell_offset(hnf, site // n_basis)
+    return locate_points(hnf, points, n_basis)
 
 
 @compiled
-def rotate_form(form: Array, rotation: Array) -> Array:
+def rotate_hnf(hnf: Array, rotation: Array) -> Array:
     """The normal form of a rotated supercell."""
     rows = np.zeros((3, 3), dtype=np.int64)
     for a in range(3):
         for b in range(3):
             for k in range(3):
-                rows[a, b] += form[a, k] * rotation[k, b]
-    return hermite_form(rows)
+                rows[a, b] += hnf[a, k] * rotation[k, b]
+    return hermite_normal_form(rows)
 
 
 @compiled
-def rotate_sites(form: Array, image: Array, rotation: Array, targets: Array, shifts: Array) -> Array:
+def rotate_sites(hnf: Array, image: Array, rotation: Array, targets: Array, shifts: Array) -> Array:
     """Where a symmetry operation takes each site, among the sites of the rotated supercell ``image``."""
     n_basis = len(targets)
-    sites = np.empty(count_cells(form) * n_basis, dtype=np.int32)
+    sites = np.empty(count_cells(hnf) * n_basis, dtype=np.int32)
     for site in range(len(sites)):
-        x, y, z = cell_offset(form, site // n_basis)
+        x, y, z = cell_offset(hnf, site // n_basis)
         b = site % n_basis
         new_x = x * rotation[0, 0] + y * rotation[1, 0] + z * rotation[2, 0] + shifts[b, 0]
         new_y = x * rotation[0, 1] + y * rotation[1, 1] + z * rotation[2, 1] + shifts[b, 1]
@@ -107,7 +107,7 @@ def rotate_sites(form: Array, image: Array, rotation: Array, targets: Array, shi
 
 
 @compiled
-def compare_forms(first: Array, second: Array) -> int:
+def compare_hnfs(first: Array, second: Array) -> int:
     """Negative, zero or positive, as ``first`` sorts before, with or after ``second``."""
     for a in range(3):
         for b in range(a + 1):
@@ -117,13 +117,13 @@ def compare_forms(first: Array, second: Array) -> int:
 
 
 @compiled
-def _class_sizes(forms: Array, rotations: Array) -> Array:
+def _class_sizes(hnfs: Array, rotations: Array) -> Array:
     """For the first form of each symmetry class the size of that class, and zero for the others."""
-    sizes = np.zeros(len(forms), dtype=np.int64)
-    for index in range(len(forms)):
+    sizes = np.zeros(len(hnfs), dtype=np.int64)
+    for index in range(len(hnfs)):
         n_fixed = 0
         for g in range(len(rotations)):
-            order = compare_forms(rotate_form(forms[index], rotations[g]), forms[index])
+            order = compare_hnfs(rotate_hnf(hnfs[index], rotations[g]), hnfs[index])
             n_fixed += order == 0
             if order < 0:
                 n_fixed = 0
@@ -132,7 +132,7 @@ def _class_sizes(forms: Array, rotations: Array) -> Array:
     return sizes
 
 
-def all_forms(lattice: Lattice, size: int) -> Array:
+def all_hnfs(lattice: Lattice, size: int) -> Array:
     """Every supercell of ``size`` primitive cells that does not repeat through vacuum."""
     blocks = [np.zeros((0, 3, 3), dtype=np.int64)]
     divisors = [k for k in range(1, size + 1) if size % k == 0]
@@ -146,30 +146,30 @@ def all_forms(lattice: Lattice, size: int) -> Array:
     return np.concatenate(blocks)
 
 
-def distinct_forms(lattice: Lattice, size: int) -> tuple[Array, Array]:
+def distinct_hnfs(lattice: Lattice, size: int) -> tuple[Array, Array]:
     """One form for each symmetry class of supercells of this size, and how many forms each stands for."""
-    forms = all_forms(lattice, size)
-    sizes = _class_sizes(forms, lattice.symmetry.rotations)
-    return forms[sizes > 0], sizes[sizes > 0]
+    hnfs = all_hnfs(lattice, size)
+    sizes = _class_sizes(hnfs, lattice.symmetry.rotations)
+    return hnfs[sizes > 0], sizes[sizes > 0]
 
 
-def cell_symmetry(lattice: Lattice, form: Array) -> Array:
+def cell_symmetry(lattice: Lattice, hnf: Array) -> Array:
     """The permutations of a cell's sites, starting with the pure translations."""
-    moved = translations(form, len(lattice))
+    moved = translations(hnf, len(lattice))
     turned = [
-        rotate_sites(form, form, rotation, targets, shifts)
+        rotate_sites(hnf, hnf, rotation, targets, shifts)
         for rotation, targets, shifts in zip(*lattice.symmetry)
-        if compare_forms(rotate_form(form, rotation), form) == 0
+        if compare_hnfs(rotate_hnf(hnf, rotation), hnf) == 0
     ]
     return np.concatenate([moved[:, sites] for sites in turned])
 
 
-def build_supercell(lattice: Lattice, form: Array) -> tuple[Array, Array]:
+def build_supercell(lattice: Lattice, hnf: Array) -> tuple[Array, Array]:
     """A compact, right-handed cell for a form, and the positions of its sites."""
-    cell = np.array(minkowski_reduce(form @ lattice.cell, pbc=lattice.periodic)[0])
+    cell = np.array(minkowski_reduce(hnf @ lattice.cell, pbc=lattice.periodic)[0])
     if np.linalg.det(cell) < 0:
         cell[np.argmax(lattice.periodic)] *= -1
-    offsets = np.indices(np.diag(form).tolist()).reshape(3, -1).T
+    offsets = np.indices(np.diag(hnf).tolist()).reshape(3, -1).T
     positions = (offsets[:, None] + lattice.basis).reshape(-1, 3) @ lattice.cell
     turns = np.floor(positions @ np.linalg.inv(cell) + 1e-9) * lattice.periodic
     return cell, positions - turns @ cell

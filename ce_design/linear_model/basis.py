@@ -13,7 +13,7 @@ RIDGE = 1e-6
 
 
 @dataclass(frozen=True)
-class Frame:
+class WhitenedBasis:
     """Coordinates in which a typical design has unit information and D is diagonal.
 
     τ does not depend on the basis (Eq. 31), and these keep low-rank updates accurate.
@@ -21,11 +21,11 @@ class Frame:
     Attributes
     ----------
     transform
-        Takes rows into the frame, of shape (p, rank).
+        Takes rows into the basis, of shape (p, rank).
     known
-        Λ plus the information of the fixed data, in the frame.
+        Λ plus the information of the fixed data, in the basis.
     spectrum
-        The diagonal of D in the frame.
+        The diagonal of D in the basis.
     """
 
     transform: Array
@@ -33,8 +33,8 @@ class Frame:
     spectrum: Array
 
     @classmethod
-    def create(cls, objective: Objective, typical_rows: Array) -> 'Frame':
-        """The frame for designs whose information is about that of ``typical_rows``."""
+    def create(cls, objective: Objective, typical_rows: Array) -> 'WhitenedBasis':
+        """The basis for designs whose information is about that of ``typical_rows``."""
         whitener = Information(objective.known_rows, typical_rows).whitener
         spectrum, rotation = np.linalg.eigh(whitener.T @ objective.domain @ whitener)
         spectrum[spectrum < 1e-15 * spectrum[-1]] = 0

@@ -3,15 +3,15 @@
 import numpy as np
 
 from ce_design._support.arrays import Array
-from ce_design.linear_model.basis import Frame
+from ce_design.linear_model.basis import WhitenedBasis
 
 
 class Posterior:
-    """M and G = MDM of a design in a frame, as rows come and go."""
+    """M and G = MDM of a design in a basis, as rows come and go."""
 
-    def __init__(self, frame: Frame, rows: Array) -> None:
-        self._spectrum = frame.spectrum
-        self._information = frame.ridged + rows.T @ rows
+    def __init__(self, basis: WhitenedBasis, rows: Array) -> None:
+        self._spectrum = basis.spectrum
+        self._information = basis.ridged + rows.T @ rows
         self._refresh()
 
     @property
@@ -40,15 +40,15 @@ class Posterior:
         self._wear = 0.0
 
 
-def greedy_order(rows: Array, frame: Frame, costs: Array, n_first: int = 0) -> Array:
+def greedy_order(rows: Array, basis: WhitenedBasis, costs: Array, n_first: int = 0) -> Array:
     """Order rows so that each lowers τ most per cost, given those before. The first ``n_first`` lead."""
-    images = rows @ np.linalg.inv(frame.ridged)
+    images = rows @ np.linalg.inv(basis.ridged)
     prices = np.maximum(costs, 1e-9 * (costs.max(initial=0) or 1.0))
     left = np.ones(len(rows), dtype=bool)
     order = np.zeros(len(rows), dtype=np.int64)
     for place in range(len(rows)):
         denominators = 1 + np.einsum('ij,ij->i', images, rows)
-        gains = np.where(left, np.abs(images**2 @ frame.spectrum / denominators) / prices, -1)
+        gains = np.where(left, np.abs(images**2 @ basis.spectrum / denominators) / prices, -1)
         best = order[place] = np.argmax(gains[:n_first] if place < n_first else gains)
         left[best] = False
         images -= np.outer(images @ rows[best] / denominators[best], images[best])

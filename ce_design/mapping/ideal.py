@@ -9,7 +9,7 @@ from ce_design._support.arrays import Array
 from ce_design._support.compilation import compiled
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.pool import StructurePool
-from ce_design.lattice.supercells import cell_index, count_cells, hermite_form
+from ce_design.lattice.supercells import cell_index, count_cells, hermite_normal_form
 
 # In Å. Within the first, a structure counts as on the lattice; within the second, icet takes it as it is.
 ON_LATTICE, EXACT = 1e-2, 5e-7
@@ -22,7 +22,7 @@ def read_ideal(lattice: Lattice, structures: Sequence[Atoms]) -> tuple[Structure
     arrays = [structure.arrays for structure in structures]
     numbers = [entry['numbers'] for entry in arrays]
     sizes = np.fromiter(map(len, numbers), dtype=np.int64)
-    forms, occupations, deviations = _read(
+    hnfs, occupations, deviations = _read(
         np.array([structure.cell.array for structure in structures]),
         np.concatenate([entry['positions'] for entry in arrays], dtype=float),
         np.concatenate(numbers, dtype=np.int64),
@@ -33,9 +33,9 @@ def read_ideal(lattice: Lattice, structures: Sequence[Atoms]) -> tuple[Structure
         lattice.occupation_of,
     )
     ideal = deviations < ON_LATTICE
-    forms = forms[ideal]
-    _, first, form_ids = np.unique(forms.reshape(-1, 9).view('V72').ravel(), return_index=True, return_inverse=True)
-    return StructurePool(lattice, forms[first], form_ids, occupations[np.repeat(ideal, sizes)]), deviations
+    hnfs = hnfs[ideal]
+    _, first, hnf_ids = np.unique(hnfs.reshape(-1, 9).view('V72').ravel(), return_index=True, return_inverse=True)
+    return StructurePool(lattice, hnfs[first], hnf_ids, occupations[np.repeat(ideal, sizes)]), deviations
 
 
 @compiled
@@ -63,7 +63,7 @@ def _read(
     basis: Array,
     table: Array,
 ) -> tuple[Array, Array, Array]:
-    forms = np.zeros((len(cells), 3, 3), dtype=np.int64)
+    hnfs = np.zeros((len(cells), 3, 3), dtype=np.int64)
     occupations = np.full(len(numbers), -1, dtype=np.int8)
     deviations = np.full(len(cells), np.inf)
     matrix, offset, origin = np.zeros((3, 3), dtype=np.int64), np.zeros(3, dtype=np.int64), np.zeros(3)
@@ -75,15 +75,15 @@ def _read(
             worst = max(worst, _round(cells[index, a], origin, cell, inverse, matrix[a]))
         if worst >= ON_LATTICE**2:
             continue
-        form = hermite_form(matrix)
-        if count_cells(form) * len(basis) != sizes[index] or sizes[index] == 0:
+        hnf = hermite_normal_form(matrix)
+        if count_cells(hnf) * len(basis) != sizes[index] or sizes[index] == 0:
             continue
         for atom in range(start, end):
             placed = False
             for b in range(len(basis)):
                 distance = _round(positions[atom], basis[b], cell, inverse, offset)
                 if distance < ON_LATTICE**2:
-                    site = start + cell_index(form, offset[0], offset[1], offset[2]) * len(basis) + b
+                    site = start + cell_index(hnf, offset[0], offset[1], offset[2]) * len(basis) + b
                     if occupations[site] < 0 and 0 <= numbers[atom] < table.shape[1]:
                         occupations[site] = table[b, numbers[atom]]
                         placed, worst = occupations[site] >= 0, max(worst, distance)
@@ -94,5 +94,5 @@ def _read(
         deviations[index] = np.sqrt(worst)
         for a in range(3):
             for b in range(3):
-                forms[index, a, b] = form[a, b]
-    return forms, occupations, deviations
+                hnfs[index, a, b] = hnf[a, b]
+    return hnfs, occupations, deviations

@@ -13,7 +13,7 @@ from ce_design._support.compilation import compiled
 from ce_design.lattice.equivalence import structure_keys
 from ce_design.lattice.lattice import Lattice, shortest_distance
 from ce_design.lattice.pool import StructurePool
-from ce_design.lattice.supercells import cell_index, count_cells, hermite_form
+from ce_design.lattice.supercells import cell_index, count_cells, hermite_normal_form
 from ce_design.mapping.cell_matching import (
     MAX_DILATION,
     MAX_STRAIN,
@@ -38,7 +38,7 @@ MAX_ATOMS = 5000
 class Reading:
     """One way to lay a structure on the lattice."""
 
-    form: Array
+    hnf: Array
     occupation: Array
     misfit: float
     in_place: bool
@@ -124,11 +124,11 @@ class Mapper:
             distortion = placement.strain**2 + 0.25 * placement.dilation**2
             if placement.strain > _rival_limit(readings):
                 break
-            form, moved = hermite_form(placement.matrix), positions @ placement.transform
+            hnf, moved = hermite_normal_form(placement.matrix), positions @ placement.transform
             shifts = [sites[b] - moved[atom] for atom in anchors for b in np.flatnonzero(hosts[:, atom])]
             for attempt, shift in enumerate([np.zeros(3), *shifts] if aligned else shifts):
                 occupation, rms, largest, drift = _assign(
-                    moved + shift, numbers, form, sites, *self._grid, lattice.occupation_of
+                    moved + shift, numbers, hnf, sites, *self._grid, lattice.occupation_of
                 )
                 if occupation.min() < 0:
                     continue
@@ -136,7 +136,7 @@ class Mapper:
                 if largest <= self._max_displacement and rms <= MAX_RMS_DISPLACEMENT * self._spacing:
                     misfit = float(np.sqrt((rms / self._spacing) ** 2 + distortion))
                     in_place = aligned and attempt == 0 and drift < MAX_RMS_DISPLACEMENT * self._spacing
-                    readings.append(Reading(form, occupation, misfit, in_place))
+                    readings.append(Reading(hnf, occupation, misfit, in_place))
         return readings
 
     def _decide(self, readings: list[Reading], hint: Atoms | None) -> StructurePool:
@@ -152,7 +152,7 @@ class Mapper:
             )
         limit = _rival_limit(readings)
         rivals = sorted((r for r in readings if r.misfit <= limit), key=lambda r: (not r.in_place, r.misfit))
-        pool = StructurePool.from_blocks(self._lattice, [(r.form, r.occupation[None]) for r in rivals])
+        pool = StructurePool.from_blocks(self._lattice, [(r.hnf, r.occupation[None]) for r in rivals])
         keys = structure_keys(pool)
         if hint is not None and len(
             hinted := np.flatnonzero(np.isin(keys, structure_keys(read_ideal(self._lattice, [hint])[0])))
@@ -172,13 +172,13 @@ def _rival_limit(readings: list[Reading]) -> float:
 
 @compiled
 def _assign(
-    positions: Array, numbers: Array, form: Array, sites: Array, cell: Array, inverse: Array, axes: Array, table: Array
+    positions: Array, numbers: Array, hnf: Array, sites: Array, cell: Array, inverse: Array, axes: Array, table: Array
 ) -> tuple[Array, float, float, float]:
     """Put each atom on its nearest site, after removing the mean displacement.
 
     Returns the occupations (−1 where that failed), the RMS and the largest displacement, and the shift.
     """
-    occupation = np.empty(count_cells(form) * len(sites), dtype=np.int8)
+    occupation = np.empty(count_cells(hnf) * len(sites), dtype=np.int8)
     drift, mean, rest, nearest = np.zeros(3), np.zeros(3), np.zeros(3), np.zeros(3)
     whole = np.zeros(3, dtype=np.int64)
     squares = largest = 0.0
@@ -207,7 +207,7 @@ def _assign(
                     x = whole[0] * axes[0, 0] + whole[1] * axes[1, 0] + whole[2] * axes[2, 0]
                     y = whole[0] * axes[0, 1] + whole[1] * axes[1, 1] + whole[2] * axes[2, 1]
                     z = whole[0] * axes[0, 2] + whole[1] * axes[1, 2] + whole[2] * axes[2, 2]
-                    shortest, home = distance, cell_index(form, x, y, z) * len(sites) + b
+                    shortest, home = distance, cell_index(hnf, x, y, z) * len(sites) + b
                     for a in range(3):
                         nearest[a] = rest[a]
             n_clashes += filled[home]

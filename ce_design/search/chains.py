@@ -8,7 +8,7 @@ import numpy as np
 from ce_design._support.arrays import Array
 from ce_design._support.parallel import one_thread, run_jobs
 from ce_design._support.progress import progress_bar
-from ce_design.linear_model.basis import Frame
+from ce_design.linear_model.basis import WhitenedBasis
 from ce_design.search.kernel import anneal
 from ce_design.search.problem import Limits
 
@@ -20,10 +20,10 @@ HISTORY_POINTS = 200
 
 @dataclass(frozen=True)
 class Landscape:
-    """The rows that a search may pick, in a frame, with their relaxed weights and proposal chances."""
+    """The rows that a search may pick, in a basis, with their relaxed weights and proposal chances."""
 
     rows: Array
-    frame: Frame
+    basis: WhitenedBasis
     limits: Limits
     weights: Array
     chances: Array
@@ -72,13 +72,13 @@ class Chain:
 
     def offer(self, landscape: Landscape, proposals: Array, temperatures: Array) -> Array:
         """Run the kernel over ``proposals``, and return τ at each."""
-        limits, frame = landscape.limits, landscape.frame
+        limits, basis = landscape.limits, landscape.basis
         capacity = limits.count or min(2 * limits.most_rows + 5, len(landscape.rows))
         members, best = np.zeros((2, capacity + 1), dtype=np.int64)
         members[: len(self.members)], best[: len(self.best)] = self.members, self.best
         trace = np.zeros(len(proposals))
         count, self.price, best_count, self.best_tau = anneal(
-            landscape.rows, limits.costs, frame.ridged, frame.spectrum,
+            landscape.rows, limits.costs, basis.ridged, basis.spectrum,
             members, len(self.members), limits.budget, self.price, limits.count is None,
             proposals, self.rng.random(len(proposals)), temperatures,
             best, len(self.best), self.best_tau, trace,

@@ -10,7 +10,7 @@ from time import perf_counter
 import numpy as np
 
 from ce_design._support.arrays import Array
-from ce_design.linear_model.basis import Frame
+from ce_design.linear_model.basis import WhitenedBasis
 from ce_design.linear_model.tau import Information, Objective
 from ce_design.search.chains import Landscape
 from ce_design.search.kernel import swap_gain
@@ -50,9 +50,9 @@ def steady_least_squares(
         near = np.arange(len(plain))
     costs, members = landscape.limits.costs[near], np.searchsorted(near, members)
     unaided = Objective.create(plain.T @ plain / len(plain), None).given(data_rows)
-    frame = Frame.create(unaided, plain * np.sqrt(len(members) / len(plain)))
-    bayesian = _Swaps(landscape.rows[near], landscape.frame, members)
-    least_squares = _Swaps(plain[near] @ frame.transform, frame, members)
+    basis = WhitenedBasis.create(unaided, plain * np.sqrt(len(members) / len(plain)))
+    bayesian = _Swaps(landscape.rows[near], landscape.basis, members)
+    least_squares = _Swaps(plain[near] @ basis.transform, basis, members)
 
     for sweep in range(10 * N_SWEEPS):
         # An unmeasured direction scores about 1 / RIDGE, and closing it comes before all else.
@@ -75,14 +75,14 @@ def steady_least_squares(
 class _Swaps:
     """The images xM of all rows, which price the swap of one member against any of them."""
 
-    def __init__(self, rows: Array, frame: Frame, members: Array) -> None:
-        self._rows, self._frame = rows, frame
+    def __init__(self, rows: Array, basis: WhitenedBasis, members: Array) -> None:
+        self._rows, self._basis = rows, basis
         self._refresh(members)
 
     def ratios(self, member: int) -> Array:
         """τ after swapping a member for each row, over τ now."""
         image, d, f = self._images[member], self._d, self._f
-        gains = swap_gain(d[member], f[member], d, f, self._rows @ image, self._images @ (self._frame.spectrum * image))
+        gains = swap_gain(d[member], f[member], d, f, self._rows @ image, self._images @ (self._basis.spectrum * image))
         return np.maximum(1 - gains / self.tau, 1e-9)
 
     def swap(self, leaving: int, entering: int, members: Array) -> None:
@@ -94,15 +94,15 @@ class _Swaps:
             self._refresh(members)
             return
         steps = np.linalg.solve(core, images)
-        self.tau -= float(np.sum(steps * images @ self._frame.spectrum))
+        self.tau -= float(np.sum(steps * images @ self._basis.spectrum))
         self._images -= self._rows @ images.T @ steps
         self._measure()
 
     def _refresh(self, members: Array) -> None:
-        inverse = np.linalg.inv(self._frame.ridged + self._rows[members].T @ self._rows[members])
-        self.tau, self._images = float(inverse.diagonal() @ self._frame.spectrum), self._rows @ inverse
+        inverse = np.linalg.inv(self._basis.ridged + self._rows[members].T @ self._rows[members])
+        self.tau, self._images = float(inverse.diagonal() @ self._basis.spectrum), self._rows @ inverse
         self._measure()
 
     def _measure(self) -> None:
         self._d = np.einsum('ij,ij->i', self._images, self._rows)
-        self._f = np.einsum('ij,ij->i', self._images, self._images * self._frame.spectrum)
+        self._f = np.einsum('ij,ij->i', self._images, self._images * self._basis.spectrum)

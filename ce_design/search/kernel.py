@@ -1,4 +1,4 @@
-"""The compiled annealing loop over subsets of rows, in the coordinates of a ``Frame``.
+"""The compiled annealing loop over subsets of rows, in the coordinates of a ``WhitenedBasis``.
 
 With M the inverse information, d(a, b) = aMbᵀ and f(a, b) = aMDMbᵀ. Keeping the images xM of the chosen
 rows prices the swap of one proposed row against all of them at once.

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from ce_design._support.arrays import Array
-from ce_design.linear_model.basis import Frame
+from ce_design.linear_model.basis import WhitenedBasis
 from ce_design.search.problem import Limits, RowPool
 
 STEPS_PER_ROUND = 6
@@ -28,33 +28,35 @@ class Relaxation:
     merits: Array
 
 
-def relax(pool: RowPool, frame: Frame, limits: Limits, n_rounds: int, deadline: float) -> Relaxation:
+def relax(pool: RowPool, basis: WhitenedBasis, limits: Limits, n_rounds: int, deadline: float) -> Relaxation:
     """Solve the relaxation approximately, and bound τ from below."""
-    needed = frame.spectrum > 0
-    return _solve(pool, frame, np.diag(np.sqrt(frame.spectrum))[:, needed], limits, n_rounds, deadline)
+    needed = basis.spectrum > 0
+    return _solve(pool, basis, np.diag(np.sqrt(basis.spectrum))[:, needed], limits, n_rounds, deadline)
 
 
-def tighten(bound: float, pool: RowPool, frame: Frame, limits: Limits, n_rounds: int, deadline: float) -> float:
+def tighten(bound: float, pool: RowPool, basis: WhitenedBasis, limits: Limits, n_rounds: int, deadline: float) -> float:
     """Raise a bound for designs with fewer rows than parameters.
 
     Fractional weights measure every direction, but n rows leave p − n at their prior variance. So split D
     into a part that pays for those, and a remainder that the relaxation bounds.
     """
-    n_unmeasured = len(frame.spectrum) - limits.most_rows
+    n_unmeasured = len(basis.spectrum) - limits.most_rows
     if n_unmeasured <= 0 or perf_counter() > deadline:
         return bound
-    variances, directions = eigh(np.diag(frame.spectrum), frame.ridged)
+    variances, directions = eigh(np.diag(basis.spectrum), basis.ridged)
     variances = np.maximum(variances - 1e-9 * variances[-1], 0)
     floor = variances[:n_unmeasured].sum()
     excess = variances[n_unmeasured:] - variances[n_unmeasured - 1]
     if floor < 0.01 * bound:
         return bound
-    remainder = frame.ridged @ directions[:, n_unmeasured:] * np.sqrt(excess)
-    rest = _solve(pool, frame, remainder, limits, n_rounds, deadline).lower_bound if excess.any() else 0
+    remainder = basis.ridged @ directions[:, n_unmeasured:] * np.sqrt(excess)
+    rest = _solve(pool, basis, remainder, limits, n_rounds, deadline).lower_bound if excess.any() else 0
     return max(bound, floor + rest)
 
 
-def _solve(pool: RowPool, frame: Frame, root: Array, limits: Limits, n_rounds: int, deadline: float) -> Relaxation:
+def _solve(
+    pool: RowPool, basis: WhitenedBasis, root: Array, limits: Limits, n_rounds: int, deadline: float
+) -> Relaxation:
     """Alternate between weighting a few active rows and looking through the pool for better ones."""
     n_entering = min(len(pool), max(2 * limits.most_rows, len(root), 100))
     active = np.unique(np.linspace(0, len(pool) - 1, 3 * n_entering).astype(np.int64))
@@ -64,12 +66,12 @@ def _solve(pool: RowPool, frame: Frame, root: Array, limits: Limits, n_rounds: i
     weights[active] = 1.0
     lower_bound = 0.0
     for _ in range(n_rounds):
-        rows = pool[active] @ frame.transform
-        weights[active], dual = _reweight(rows, weights[active], frame, root, limits.take(active))
+        rows = pool[active] @ basis.transform
+        weights[active], dual = _reweight(rows, weights[active], basis, root, limits.take(active))
         tau = float(np.sum(root * dual))
-        image = frame.transform @ dual
+        image = basis.transform @ dual
         total, merits = limits.best_total(np.concatenate([_norms(chunk @ image) for chunk in pool.chunks()]))
-        lower_bound = max(lower_bound, tau**2 / (total + np.sum(dual * (frame.known @ dual))))
+        lower_bound = max(lower_bound, tau**2 / (total + np.sum(dual * (basis.known @ dual))))
         if lower_bound > (1 - TOLERANCE) * tau or perf_counter() > deadline:
             break
         entering = largest(merits, n_entering)
@@ -82,12 +84,12 @@ def _solve(pool: RowPool, frame: Frame, root: Array, limits: Limits, n_rounds: i
     return Relaxation(lower_bound, weights, merits)
 
 
-def _reweight(rows: Array, weights: Array, frame: Frame, root: Array, limits: Limits) -> tuple[Array, Array]:
+def _reweight(rows: Array, weights: Array, basis: WhitenedBasis, root: Array, limits: Limits) -> tuple[Array, Array]:
     """Multiplicative steps with momentum. Returns the weights, and H = A⁻¹L for them."""
 
     def evaluate(trial: Array) -> tuple[float, Array]:
         scaled = rows * np.sqrt(trial)[:, None]
-        dual = np.linalg.inv(frame.ridged + scaled.T @ scaled) @ root
+        dual = np.linalg.inv(basis.ridged + scaled.T @ scaled) @ root
         return float(np.sum(root * dual)), dual
 
     weights = previous = _fit_limits(weights, np.ones(len(rows)), limits)

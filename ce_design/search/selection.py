@@ -19,7 +19,7 @@ from ce_design._support.checks import (
 )
 from ce_design._support.parallel import one_thread
 from ce_design._support.seeds import Seed, resolve_seed
-from ce_design.linear_model.basis import Frame
+from ce_design.linear_model.basis import WhitenedBasis
 from ce_design.linear_model.tau import Objective
 from ce_design.linear_model.updates import greedy_order
 from ce_design.search.bracket import Bracket
@@ -82,9 +82,9 @@ class Selector:
         costs = np.concatenate([self._required_costs, self._costs[found.indices]])
         indices = np.concatenate([-1 - np.arange(len(self._required)), self._pool.available[found.indices]])
         with one_thread():
-            frame = Frame.create(self._objective, rows)
+            basis = WhitenedBasis.create(self._objective, rows)
             prices = costs if request.by_cost else np.ones(len(rows))
-            order = greedy_order(rows @ frame.transform, frame, prices, len(self._required))
+            order = greedy_order(rows @ basis.transform, basis, prices, len(self._required))
         return replace(found, indices=read_only(indices[order], int))
 
     def trace(

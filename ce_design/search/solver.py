@@ -8,7 +8,7 @@ import numpy as np
 
 from ce_design._support.arrays import Array, read_only
 from ce_design._support.parallel import one_thread
-from ce_design.linear_model.basis import Frame
+from ce_design.linear_model.basis import WhitenedBasis
 from ce_design.linear_model.tau import Objective
 from ce_design.search.chains import Chain, Landscape, run_chains
 from ce_design.search.hedge import discount_extremes, steady_least_squares
@@ -81,14 +81,14 @@ def solve(objective: Objective, pool: RowPool, limits: Limits, options: SearchOp
     with one_thread() if len(pool) * pool.matrix.shape[1] < 5e6 else nullcontext():
         if objective.tau(pool.factor) == np.inf:
             return RowSelection(affordable[:0], np.inf, np.inf, read_only([]), options.random_seed)
-        frame = Frame.create(objective, pool.factor * np.sqrt(limits.most_rows / len(pool)))
+        basis = WhitenedBasis.create(objective, pool.factor * np.sqrt(limits.most_rows / len(pool)))
         n_rounds = max(2, round(RELAXATION_ROUNDS * np.sqrt(options.effort)))
-        relaxation = relax(pool, frame, limits, n_rounds, _share_of(options.deadline, 0.3))
-        lower_bound = tighten(relaxation.lower_bound, pool, frame, limits, n_rounds, _share_of(options.deadline, 0.2))
+        relaxation = relax(pool, basis, limits, n_rounds, _share_of(options.deadline, 0.3))
+        lower_bound = tighten(relaxation.lower_bound, pool, basis, limits, n_rounds, _share_of(options.deadline, 0.2))
         searched = discount_extremes(pool) if options.hedge else pool
         if options.hedge:
-            relaxation = relax(searched, frame, limits, max(2, n_rounds // 2), _share_of(options.deadline, 0.3))
-        kept, landscape = _screen(searched, frame, limits, relaxation)
+            relaxation = relax(searched, basis, limits, max(2, n_rounds // 2), _share_of(options.deadline, 0.3))
+        kept, landscape = _screen(searched, basis, limits, relaxation)
     with one_thread():
         chains, stop_reason = _anneal(landscape, options)
         # The ridge can flatter a singular design, so the leading chains are scored exactly.
@@ -110,13 +110,13 @@ def _share_of(deadline: float, share: float) -> float:
     return now + share * (deadline - now)
 
 
-def _screen(pool: RowPool, frame: Frame, limits: Limits, relaxation: Relaxation) -> tuple[Array, Landscape]:
+def _screen(pool: RowPool, basis: WhitenedBasis, limits: Limits, relaxation: Relaxation) -> tuple[Array, Landscape]:
     """Keep the rows that the relaxation favours, and propose them by their weight and merit."""
     n_kept = max(3000, 10 * limits.most_rows)
     kept = np.union1d(np.flatnonzero(relaxation.weights), largest(relaxation.merits, n_kept))
     if pool.scales is not None:
         # The most extreme rows hold any rare direction that least squares needs.
-        kept = np.union1d(kept, largest(-pool.scales, 3 * len(frame.spectrum)))
+        kept = np.union1d(kept, largest(-pool.scales, 3 * len(basis.spectrum)))
     if limits.budget < np.inf:
         kept = np.union1d(kept, largest(-limits.costs, limits.most_rows))
     weights = relaxation.weights[kept]
@@ -124,7 +124,7 @@ def _screen(pool: RowPool, frame: Frame, limits: Limits, relaxation: Relaxation)
     by_merit = 1 / (1 + (places / max(3 * weights.sum(), 30)) ** 2)
     by_weight = np.sqrt(weights)
     chances = 0.5 * by_weight / by_weight.sum() + 0.5 * by_merit / by_merit.sum()
-    return kept, Landscape(pool[kept] @ frame.transform, frame, limits.take(kept), weights, chances)
+    return kept, Landscape(pool[kept] @ basis.transform, basis, limits.take(kept), weights, chances)
 
 
 def _anneal(landscape: Landscape, options: SearchOptions) -> tuple[list[Chain], str]:

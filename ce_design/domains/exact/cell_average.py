@@ -12,8 +12,8 @@ import numpy as np
 from ce_design._support.arrays import Array
 from ce_design._support.compilation import compiled
 from ce_design._support.progress import progress_bar
-from ce_design.domains.exact.moments import Variables
-from ce_design.domains.exact.shared_sites import Meetings, find_meetings
+from ce_design.domains.exact.moments import AlloyPolynomials
+from ce_design.domains.exact.shared_sites import ClusterOverlaps, find_overlaps
 from ce_design.lattice.supercells import locate_points
 
 PANEL = 128
@@ -43,15 +43,15 @@ class Derivatives(NamedTuple):
 class CellAverager:
     """Averages over the occupations of any cell of one cluster space."""
 
-    def __init__(self, variables: Variables) -> None:
-        self._variables, snapshot = variables, variables.snapshot
-        self._products = np.zeros((*snapshot.point_functions.shape, snapshot.point_functions.shape[1]))
-        for site, size in enumerate(snapshot.lattice.n_species):
-            functions = snapshot.point_functions[site, :size, :size]
+    def __init__(self, variables: AlloyPolynomials) -> None:
+        self._variables, tables = variables, variables.tables
+        self._products = np.zeros((*tables.point_functions.shape, tables.point_functions.shape[1]))
+        for site, size in enumerate(tables.lattice.n_species):
+            functions = tables.point_functions[site, :size, :size]
             self._products[site, :size, :size, :size] = (functions[:, None] * functions) @ np.linalg.inv(functions)
         self._products[np.abs(self._products) < 1e-13] = 0
 
-        order, blocks = variables.order, snapshot.terms
+        order, blocks = variables.order, tables.terms
         ends = np.cumsum([0, *(len(terms.columns) for terms in blocks)])
         spans = [(start, end, terms.clusters.shape[1]) for start, end, terms in zip(ends, ends[1:], blocks)]
         self._points = np.concatenate([_pad(terms.clusters, order) for terms in blocks])
@@ -62,45 +62,45 @@ class CellAverager:
             np.concatenate([terms.columns for terms in blocks]),
             np.concatenate([terms.weights for terms in blocks]),
             self._products,
-            snapshot.lattice.n_species - 1,
+            tables.lattice.n_species - 1,
             variables.of_site,
             variables.monomials.times,
         )
 
     def average(self, cells: list[tuple[Array, Array, Array]]) -> Array:
         """D over cells, given size by size as their forms, their shares and the moments of their sites."""
-        met = [[self._meet(form) for form in forms] for forms, _, _ in cells]
+        met = [[self._meet(hnf) for hnf in hnfs] for hnfs, _, _ in cells]
         # A cluster's derivatives depend only on how it wraps and meets T, which repeats from cell to cell.
         cases = np.concatenate([cases for same_size in met for _, cases in same_size])
         mixer = np.random.default_rng(0).integers(2**63, size=cases.shape[1])
         _, first, pieces = np.unique(cases @ mixer, return_index=True, return_inverse=True)
         derivatives = Derivatives(*_differentiate(self._table, cases[first]))
 
-        upper = np.zeros((len(self._variables.snapshot),) * 2)
+        upper = np.zeros((len(self._variables.tables),) * 2)
         with progress_bar('Domain matrix', len(pieces)) as bar:
             for same_size, (_, shares, moments) in zip(met, cells):
                 couplings = {}
-                for (meetings, _), share in zip(same_size, shares):
-                    own, pieces = np.split(pieces, [meetings.bounds[-1]])
-                    cuts = np.flatnonzero(np.diff(meetings.kinds, axis=0, prepend=-2, append=-2).any(axis=1))
+                for (overlaps, _), share in zip(same_size, shares):
+                    own, pieces = np.split(pieces, [overlaps.bounds[-1]])
+                    cuts = np.flatnonzero(np.diff(overlaps.kinds, axis=0, prepend=-2, append=-2).any(axis=1))
                     for start, end in zip(cuts, cuts[1:]):
-                        kind = tuple(group for group in meetings.kinds[start].tolist() if group >= 0)
+                        kind = tuple(group for group in overlaps.kinds[start].tolist() if group >= 0)
                         if kind not in couplings:
                             couplings[kind] = self._coupling(kind, moments)
-                        bounds, weights = (meetings.bounds[start : end + 1], share * meetings.weights[start:end])
+                        bounds, weights = (overlaps.bounds[start : end + 1], share * overlaps.weights[start:end])
                         _accumulate(derivatives, own, bounds, weights, couplings[kind], upper, not kind)
                     bar.update(len(own))
         upper[0, 0] = 1
         return upper + np.triu(upper, 1).T
 
-    def _meet(self, form: Array) -> tuple[Meetings, Array]:
+    def _meet(self, hnf: Array) -> tuple[ClusterOverlaps, Array]:
         """A cell's meetings, and for each the case that :func:`_differentiate` takes."""
         region = self._variables.region
-        sites = locate_points(form, self._points.reshape(-1, 4), len(region.lattice))[0].reshape(len(self._points), -1)
-        meetings = find_meetings(region, form, sites, np.ascontiguousarray(self._spans[:, 2]))
+        sites = locate_points(hnf, self._points.reshape(-1, 4), len(region.lattice))[0].reshape(len(self._points), -1)
+        overlaps = find_overlaps(region, hnf, sites, np.ascontiguousarray(self._spans[:, 2]))
         first_places = np.argmax(sites[:, :, None] == sites[:, None], axis=2)
         clusters = np.hstack([self._spans, self._points[..., 0], first_places])
-        return meetings, np.hstack([clusters[meetings.clusters], meetings.places])
+        return overlaps, np.hstack([clusters[overlaps.clusters], overlaps.places])
 
     def _coupling(self, kind: tuple[int, ...], moments: Array) -> Array:
         """W for shared sites in these groups: the mean of Π cov(a, b) times two monomials of the other sites."""

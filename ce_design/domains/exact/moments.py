@@ -10,14 +10,14 @@ from scipy.sparse import csr_array
 from scipy.special import comb, poch
 
 from ce_design._support.arrays import Array
-from ce_design.adapters.cluster_tables import Snapshot
+from ce_design.adapters.cluster_tables import ClusterTables
 from ce_design.compositions.cell_compositions import CellCompositions
 from ce_design.compositions.polytope import Face, Polytope
 from ce_design.compositions.region import Region
 from ce_design.domains.exact.monomials import Monomials, get_monomials
 
 
-class Variables:
+class AlloyPolynomials:
     """The means u of the point functions on each group of a region.
 
     Attributes
@@ -28,16 +28,16 @@ class Variables:
         ``of_site[b, a]`` is the variable of function a on basis site b, or −1 for the constant.
     """
 
-    def __init__(self, snapshot: Snapshot, region: Region) -> None:
-        self.snapshot, self.region = snapshot, region
+    def __init__(self, tables: ClusterTables, region: Region) -> None:
+        self.tables, self.region = tables, region
         self.group = np.repeat(np.arange(len(region.groups)), [len(g.symbols) - 1 for g in region.groups])
         self.of_fractions = np.zeros((len(region.group_of_fraction), len(self.group)))
-        self.of_site = np.full(snapshot.point_functions.shape[:2], -1)
+        self.of_site = np.full(tables.point_functions.shape[:2], -1)
         for index, (group, part) in enumerate(zip(region.groups, region.slices)):
             own, size = np.flatnonzero(self.group == index), len(group.symbols)
-            self.of_fractions[part, own] = snapshot.point_functions[group.sites[0], 1:size, :size].T
+            self.of_fractions[part, own] = tables.point_functions[group.sites[0], 1:size, :size].T
             self.of_site[list(group.sites), 1:size] = own
-        self.order = max(int(snapshot.orders.max()), 1)
+        self.order = max(int(tables.orders.max()), 1)
         self.monomials = get_monomials(len(self.group), 2 * self.order)
 
     @cached_property
@@ -46,7 +46,7 @@ class Variables:
         columns: list[Array] = [np.zeros(1, dtype=int)]
         places = columns.copy()
         weights: list[Array] = [np.ones(1)]
-        for terms in self.snapshot.terms:
+        for terms in self.tables.terms:
             sites, counts = np.unique(terms.clusters[..., 0], axis=0, return_counts=True)
             place = np.zeros((len(sites), len(terms.functions)), dtype=np.int64)
             for site, function in zip(sites.T, terms.functions.T):
@@ -55,7 +55,7 @@ class Variables:
             places.append(place.ravel())
             weights.append(np.outer(counts, terms.weights).ravel())
         used, inverse = np.unique(np.concatenate(places), return_inverse=True)
-        coefficients = np.zeros((len(self.snapshot), len(used)))
+        coefficients = np.zeros((len(self.tables), len(used)))
         np.add.at(coefficients, (np.concatenate(columns), inverse), np.concatenate(weights))
         return used, coefficients
 

@@ -13,7 +13,7 @@ from ce_design.lattice.supercells import cell_index, cell_offset, cell_symmetry,
 MAX_SIZE_FOR_ROTATIONS = 32
 
 
-class Meetings(NamedTuple):
+class ClusterOverlaps(NamedTuple):
     """Every way in which a translate of a cluster covers a set T, sorted by the groups of T's sites, then by T."""
 
     clusters: Array
@@ -23,10 +23,10 @@ class Meetings(NamedTuple):
     weights: Array  # per set: how many sets it stands for, over the squared number of cells
 
 
-def find_meetings(region: Region, form: Array, sites: Array, orders: Array) -> Meetings:
+def find_overlaps(region: Region, hnf: Array, sites: Array, orders: Array) -> ClusterOverlaps:
     """The meetings of the clusters with these ``sites`` in a cell, for one T from each symmetry class."""
-    most, size, groups = sites.shape[1], count_cells(form), region.group_of_site
-    rows = _list_meetings(form, sites, orders, groups)
+    most, size, groups = sites.shape[1], count_cells(hnf), region.group_of_site
+    rows = _list_overlaps(hnf, sites, orders, groups)
     kinds = np.where(rows[:, :most] < 0, -1, groups[rows[:, :most] % len(groups)])
     order = np.lexsort([*rows[:, :most].T, *kinds.T])
     rows, kinds = rows[order], kinds[order]
@@ -35,21 +35,21 @@ def find_meetings(region: Region, form: Array, sites: Array, orders: Array) -> M
     weights = 1 / (size * rows[firsts, 2 * most])
     weights[0] = 1
     if size <= MAX_SIZE_FOR_ROTATIONS and (size * len(groups) + 1) ** most < 2**62:
-        images = np.sort(np.where(sets < 0, 0, cell_symmetry(region.lattice, form)[:, sets] + 1), axis=-1)
+        images = np.sort(np.where(sets < 0, 0, cell_symmetry(region.lattice, hnf)[:, sets] + 1), axis=-1)
         keys = np.min(images @ (size * len(groups) + 1) ** np.arange(most), axis=0)
         _, leaders, classes = np.unique(keys, return_index=True, return_inverse=True)
         weights = np.bincount(leaders[classes], weights, len(sets))
     kept = weights > 0
     rows, bounds = rows[np.repeat(kept, lengths)], np.cumsum([0, *lengths[kept]])
-    return Meetings(rows[:, -1], rows[:, most : 2 * most], bounds, kinds[firsts[kept]], weights[kept])
+    return ClusterOverlaps(rows[:, -1], rows[:, most : 2 * most], bounds, kinds[firsts[kept]], weights[kept])
 
 
 @compiled
-def _list_meetings(form: Array, sites: Array, orders: Array, groups: Array) -> Array:
+def _list_overlaps(hnf: Array, sites: Array, orders: Array, groups: Array) -> Array:
     """A row holds T, padded with −1; where in the cluster each site of T first occurs; how many translations
     leave T in place; and the cluster.
     """
-    most, n_basis, n_sites = sites.shape[1], len(groups), count_cells(form) * len(groups)
+    most, n_basis, n_sites = sites.shape[1], len(groups), count_cells(hnf) * len(groups)
     found = np.full((len(sites) * (1 + most * 2 ** (most - 1)), 2 * most + 2), -1, dtype=np.int64)
     subset, moved = np.zeros(most, dtype=np.int64), np.zeros((most, 2, most), dtype=np.int64)
     places, n_found = np.zeros(most, dtype=np.int64), 0
@@ -69,7 +69,7 @@ def _list_meetings(form: Array, sites: Array, orders: Array, groups: Array) -> A
             # Move each member to the home cell in turn, sort by group and site, and keep the least results.
             n_least = 0
             for anchor in range(size):
-                ax, ay, az = cell_offset(form, subset[anchor] // n_basis)
+                ax, ay, az = cell_offset(hnf, subset[anchor] // n_basis)
                 repeated = False
                 for earlier in range(anchor):
                     repeated = repeated or subset[earlier] // n_basis == subset[anchor] // n_basis
@@ -77,9 +77,9 @@ def _list_meetings(form: Array, sites: Array, orders: Array, groups: Array) -> A
                     continue
                 keys, origins = moved[n_least, 0], moved[n_least, 1]
                 for k in range(size):
-                    x, y, z = cell_offset(form, subset[k] // n_basis)
+                    x, y, z = cell_offset(hnf, subset[k] // n_basis)
                     b = subset[k] % n_basis
-                    key = groups[b] * n_sites + cell_index(form, x - ax, y - ay, z - az) * n_basis + b
+                    key = groups[b] * n_sites + cell_index(hnf, x - ax, y - ay, z - az) * n_basis + b
                     place = k
                     while place > 0 and keys[place - 1] > key:
                         keys[place], origins[place] = keys[place - 1], origins[place - 1]
