@@ -10,7 +10,7 @@ from nbclient import NotebookClient
 
 import ce_design
 from ce_design.cli import main
-from ce_design.cli.arguments import build_parser
+from ce_design.cli.arguments.parser import build_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / 'README.md', *sorted((ROOT / 'docs').glob('*.md'))]

@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from ce_design.cli.arguments import build_parser
+from ce_design.cli.arguments.parser import build_parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -15,11 +15,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors='replace')
     try:
         # Imported only now, so that --help does not wait for icet.
-        from ce_design.cli import commands
+        from ce_design.cli.dispatch import run
 
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report('warning', message)
-            commands.run(arguments)
+            run(arguments)
     except (ValueError, OSError) as error:
         _report('error', error)
         return 2

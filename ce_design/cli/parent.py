@@ -1,8 +1,7 @@
-"""Turn the text of options into cluster spaces, ranges, charges and distances."""
+"""Turn the text of options into a parent and its cluster space."""
 
 import re
 from argparse import Namespace
-from typing import Any
 
 from ase import Atoms
 from ase.build import bulk
@@ -18,7 +17,7 @@ ONE_SUBLATTICE = ('sc', 'fcc', 'bcc', 'hcp', 'diamond')
 TWO_SUBLATTICES = dict.fromkeys(('rocksalt', 'cesiumchloride', 'zincblende', 'wurtzite'), 'HHe') | {'fluorite': 'HHe2'}
 
 
-def cluster_space(arguments: Namespace, stored: ClusterSpace | None) -> ClusterSpace:
+def parse_cluster_space(arguments: Namespace, stored: ClusterSpace | None) -> ClusterSpace:
     """The cluster space of the options, or the stored one, with other cutoffs if those are given."""
     if stored is not None:
         if arguments.lattice or arguments.structure or arguments.species:
@@ -34,7 +33,9 @@ def cluster_space(arguments: Namespace, stored: ClusterSpace | None) -> ClusterS
     if missing := [name for name, value in given.items() if not value]:
         raise ValueError(f'The cluster space is not complete; give {" and ".join(missing)}, or a campaign database.')
     entries = [text.rpartition('=')[::2] for text in arguments.species]
-    lists = [(sites, [_symbol(name) for name in re.split(r'[,\s]+', names.strip(', '))]) for sites, names in entries]
+    lists = [
+        (sites, [parse_symbol(name) for name in re.split(r'[,\s]+', names.strip(', '))]) for sites, names in entries
+    ]
     if arguments.lattice:
         parent, allowed = _named_lattice(arguments.lattice, [symbols for _, symbols in lists])
     else:
@@ -47,30 +48,7 @@ def cluster_space(arguments: Namespace, stored: ClusterSpace | None) -> ClusterS
     return build_cluster_space(symmetrize_parent(parent, allowed), arguments.cutoffs, allowed)
 
 
-def filters(arguments: Namespace, stored: dict[str, Any]) -> dict[str, Any]:
-    """``ranges``, ``charges`` and ``min_distance``, from the options or else from a campaign's last round."""
-    ranges: dict[str, Any] = {}
-    for key, (low, high) in _pairs(arguments.range, '--range', 'Pd=0:0.5 or B:X=0:0.1', 2):
-        group, _, symbol = key.rpartition(':')
-        (ranges.setdefault(group.upper(), {}) if group else ranges)[_symbol(symbol)] = (low, high)
-    charges = {_symbol(key): charge for key, (charge,) in _pairs(arguments.charges, '--charges', 'Zr=4 O=-2', 1)}
-    distances = {}
-    for key, (distance,) in _pairs(arguments.min_distance, '--min-distance', 'O-O=3', 1):
-        symbols = tuple(map(_symbol, key.split('-')))
-        distances[symbols * 2 if len(symbols) == 1 else symbols] = distance
-    given = {'ranges': ranges, 'charges': charges, 'min_distance': distances}
-    return {name: value or stored.get(name) for name, value in given.items()}
-
-
-def _pairs(texts: list[str] | None, option: str, example: str, n_numbers: int) -> list[tuple[str, list[float]]]:
-    pairs = []
-    for text in (part for entry in texts or () for part in re.split(r',\s*(?=[A-Za-z])', entry)):
-        key, _, value = text.partition('=')
-        pairs.append((key, _numbers(value, (n_numbers,), f'{option} is {text!r}; write it as {example}.')))
-    return pairs
-
-
-def _numbers(text: str, lengths: tuple[int, ...], message: str) -> list[float]:
+def parse_numbers(text: str, lengths: tuple[int, ...], message: str) -> list[float]:
     try:
         numbers = [float(part) for part in text.split(':')]
     except ValueError:
@@ -80,7 +58,7 @@ def _numbers(text: str, lengths: tuple[int, ...], message: str) -> list[float]:
     return numbers
 
 
-def _symbol(text: str) -> str:
+def parse_symbol(text: str) -> str:
     if text.capitalize() not in atomic_numbers:
         raise ValueError(f'{text!r} is no chemical symbol; use symbols such as Ag, and X for a vacancy.')
     return text.capitalize()
@@ -92,7 +70,7 @@ def _named_lattice(text: str, lists: list[list[str]]) -> tuple[Atoms, list[list[
         kinds = ', '.join([*ONE_SUBLATTICE, *TWO_SUBLATTICES])
         raise ValueError(f'--lattice names {kind!r}; give one of {kinds}, or a file with --structure.')
     message = f'--lattice is {text!r}; give lengths from 0.5 to 100 Å, as in fcc:4.09 or hcp:2.95:4.68.'
-    lengths = _numbers(rest, (1, 2) if kind in ('hcp', 'wurtzite') else (1,), message)
+    lengths = parse_numbers(rest, (1, 2) if kind in ('hcp', 'wurtzite') else (1,), message)
     if not all(0.5 <= length <= 100 for length in lengths):
         raise ValueError(message)
     parent = bulk(TWO_SUBLATTICES.get(kind, 'H'), kind, **dict(zip('ac', lengths)))
@@ -127,5 +105,5 @@ def _site_indices(text: str, present: list[str]) -> list[int]:
                 raise ValueError(f'--species names the site {part}, but the sites count from 0 to {len(present) - 1}.')
             indices += range(int(found[1]), int(found[2] or found[1]) + 1)
         else:
-            indices += [index for index, own in enumerate(present) if own == _symbol(part)]
+            indices += [index for index, own in enumerate(present) if own == parse_symbol(part)]
     return indices

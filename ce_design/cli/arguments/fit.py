@@ -1,0 +1,20 @@
+"""The options of fit."""
+
+from pathlib import Path
+from typing import Any
+
+from ce_design.cli.arguments.campaign import add_values
+from ce_design.cli.arguments.common import add_command, add_outputs
+from ce_design.cli.arguments.parent import add_space
+
+
+def add_fit_command(commands: Any) -> None:
+    """Add fit."""
+    fit = add_command(commands, 'fit', 'fit a cluster expansion')
+    add_space(fit)
+    values = add_values(fit)
+    values.add_argument('--data', type=Path, nargs='+', metavar='FILE', help='results, if not those of FILE')
+    fit.add_argument('--prior', choices=['decay', 'ridge', 'none'], help='default: decay, learned from the data')
+    add_outputs(
+        fit, {'-o --output': "icet's ClusterExpansion file", '--plot': 'a parity plot', '--hull': 'a hull plot'}
+    )

@@ -1,0 +1,72 @@
+"""select, generate and audit."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+
+import ce_design as cd
+from ce_design.adapters.cluster_tables import get_cluster_tables
+from ce_design.cli.context import Context
+from ce_design.cli.outputs import save_plot
+from ce_design.io.export import output_format
+from ce_design.io.sources import read_structures
+
+
+def run_select(arguments: Namespace) -> None:
+    context = _prepare_design(arguments)
+    candidates = context.candidates()
+    if not len(candidates):
+        raise ValueError('There are no candidates; give --max-size or --candidates.')
+    targets = {'target_tau': arguments.target_tau, 'target_mev': arguments.target_mev}
+    _deliver(context, context.designer(candidates).select(arguments.n_structures, **targets, **_search(arguments)))
+
+
+def run_generate(arguments: Namespace) -> None:
+    context = _prepare_design(arguments)
+    cells = [*arguments.size, *read_structures(arguments.supercell)]
+    parent = get_cluster_tables(context.cluster_space).lattice.cell
+    cells = cells or [Atoms(cell=np.array(hnf) @ parent) for hnf in context.settings.get('supercells', ())]
+    if not cells or arguments.n_structures is None:
+        raise ValueError('Say what to generate: give -n, and --size or --supercell.')
+    keywords = context.filters | _search(arguments) | {'reduce_cells': arguments.reduce_cells}
+    _deliver(context, context.designer(()).generate(arguments.n_structures, cells, **keywords))
+
+
+def _prepare_design(arguments: Namespace) -> Context:
+    if arguments.output:
+        output_format(arguments.output, arguments.format)
+    return Context(arguments)
+
+
+def _search(arguments: Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ('budget', 'effort', 'time_limit')} | {
+        'random_seed': arguments.seed,
+        'hedge': not arguments.no_hedge,
+    }
+
+
+def _deliver(context: Context, design: 'cd.Design') -> None:
+    arguments = context.arguments
+    print(design, end='\n\n')
+    if not len(design):
+        print('The target is met already, so there is nothing to calculate.')
+        return
+    if arguments.output:
+        design.write(arguments.output, arguments.format, overwrite=arguments.force)
+        print(f'Wrote {arguments.output}.')
+    if context.campaign:
+        context.campaign.add(design)
+        print(f'Added {len(design)} structures to {arguments.source}.')
+    elif not arguments.output:
+        print('Nothing was written; keep a design with -o FILE.')
+
+
+def run_audit(arguments: Namespace) -> None:
+    context = Context(arguments)
+    if not (context.campaign or context.data or arguments.base):
+        raise ValueError('There is nothing to audit; give a campaign, a StructureContainer file, or --data FILE.')
+    designer = context.designer(context.candidates())
+    print(designer.audit())
+    save_plot(arguments.plot, lambda: cd.plot_tau_vs_composition(designer))
