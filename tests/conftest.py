@@ -1,7 +1,11 @@
+import shlex
+
 import matplotlib
 import pytest
 from hypothesis import settings
 from systems import SYSTEMS
+
+from ce_design.cli import main
 
 matplotlib.use('Agg')
 settings.register_profile('quick', max_examples=25, deadline=None, derandomize=True, database=None)
@@ -12,3 +16,19 @@ settings.load_profile('quick')
 def cs(request):
     """Each of the lattices that most tests run over."""
     return SYSTEMS[request.param]()
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, code=0):
+        try:
+            result = main(shlex.split(line))
+        except SystemExit as stop:
+            result = stop.code
+        output = capsys.readouterr()
+        assert result == code, output.err
+        return output.err if code else output.out
+
+    return run

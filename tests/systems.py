@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 from ase import Atoms
 from ase.build import bulk, fcc111
+from ase.neighborlist import neighbor_list
 from icet import ClusterSpace
 
 import ce_design as cd
@@ -102,3 +103,9 @@ def plain_tau(vectors, domain, precision=0):
 
 def total_charge(structure, charges):
     return sum(charges.get(symbol, 0) for symbol in structure.symbols)
+
+
+def closest(structure, first, second):
+    i, j, distances = neighbor_list('ijd', structure, 7.0)
+    symbols = np.array(structure.get_chemical_symbols())
+    return distances[(symbols[i] == first) & (symbols[j] == second)].min(initial=7.0)

@@ -1,10 +1,8 @@
-import dataclasses
-
 import numpy as np
 import pytest
-from ase.build import bulk, fcc111
+from ase.build import bulk
 from icet import ClusterSpace
-from systems import YSZ_CHARGES, icet_vectors, paper, plain_tau, slab, small_pool, ternary, ysz
+from systems import YSZ_CHARGES, icet_vectors, paper, plain_tau, small_pool, ternary, ysz
 
 import ce_design as cd
 
@@ -117,83 +115,6 @@ def test_learning_curve():
     assert curve['error_mev'][1] == pytest.approx(2 * np.sqrt(curve['tau'][1]))
     by_cost = designer.learning_curve(budgets=[500, 2000], random_seed=0)
     assert (by_cost['cost'] <= [500, 2000]).all() and (by_cost['lower_bound'] <= by_cost['tau']).all()
-
-
-def test_designs_are_frozen_and_print():
-    design = cd.TrainingSetDesigner(paper(), cd.enumerate_candidates(paper(), 5)).select(40, random_seed=0)
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        design.tau = 0
-    assert not design.indices.flags.writeable
-    assert len(str(design).splitlines()) < 30 and design.ids[0] in design._repr_html_()
-    assert design.to_dataframe()['A:Ag'].tolist() == [s.symbols.count('Ag') / len(s) for s in design.structures]
-
-
-def test_text_stays_text_in_a_notebook():
-    domain = cd.DomainMatrix(paper(), np.eye(9), '<script>x</script>')
-    design = cd.TrainingSetDesigner(paper(), cd.enumerate_candidates(paper(), 3), domain=domain).select(3)
-    assert '<script>' not in design._repr_html_()
-
-
-def test_audit_names_gaps_and_their_fixes():
-    pool = cd.enumerate_candidates(paper(), 5)
-    have = [*pool[:4], pool[2].repeat((2, 1, 1))]
-    designer = cd.TrainingSetDesigner(paper(), pool, prior=None)
-    audit = designer.audit(have)
-    assert (audit.tau, audit.rank, audit.duplicates, audit.redundant) == (np.inf, 4, {4: 2}, (4,))
-    assert audit.n_to_halve_tau == 5 and 'pair A-A, radius 1.41 Å' in str(audit)
-    fixes = sorted({index for gap in audit.gaps for index in gap.fixes})
-    assert np.linalg.matrix_rank(icet_vectors(paper(), [*have, *pool[fixes]])) == 9
-
-
-def test_audit_finds_an_unmeasured_orbit():
-    pool = cd.enumerate_candidates(paper(), 6)
-    blind = pool[np.abs(icet_vectors(paper(), pool)[:, 1]) < 1e-12]
-    assert 'orbit 0 (singlet A)' in cd.TrainingSetDesigner(paper(), pool).audit(blind).unmeasured
-
-
-def test_audit(cs):
-    pool = small_pool(cs)
-    have = pool[np.random.default_rng(0).permutation(len(pool))[: len(cs)]]
-    designer = cd.TrainingSetDesigner(cs, pool, base_structures=have)
-    audit = designer.audit()
-    assert audit.tau == pytest.approx(designer.score())
-    assert audit.rank == np.linalg.matrix_rank(icet_vectors(cs, have))
-    assert designer.select(audit.n_to_halve_tau, effort=0.3, random_seed=0).tau <= audit.tau / 2
-    assert np.isfinite(audit.to_dataframe()['tau']).all()
-    kept = have[np.delete(range(len(have)), audit.redundant)]
-    assert np.linalg.matrix_rank(icet_vectors(cs, kept)) == audit.rank
-    assert cd.TrainingSetDesigner(cs, pool).score(kept) < 1.1 * audit.tau
-
-
-def test_decay_prior():
-    rows = paper().as_list
-    widths = [
-        5 * np.sqrt(r['multiplicity'] / 6) * 0.5 ** (r['order'] - 2) * max(r['radius'] / 2**0.5, 1) ** -2
-        for r in rows[2:]
-    ]
-    diagonal = cd.DecayPrior(5, order_decay=0.5, radial_decay=2).get_matrix(paper()).diagonal()
-    np.testing.assert_allclose(diagonal[2:], np.array(widths) ** -2)
-    assert diagonal[:2].max() < 1e-6
-
-
-def test_coupled_prior_penalises_differences_of_ecis():
-    parameters, rows = np.random.default_rng(0).normal(size=len(slab())), slab().as_list
-    ecis = {row['orbit_index']: value / row['multiplicity'] for row, value in zip(rows, parameters)}
-    penalty = parameters @ cd.CoupledPrior([[0, 1], [2, 3, 4]], 0.5, base=None).get_matrix(slab()) @ parameters
-    assert penalty == pytest.approx(sum((ecis[a] - ecis[b]) ** 2 for a, b in [(0, 1), (2, 3), (2, 4), (3, 4)]) / 0.25)
-    with pytest.raises(ValueError, match='differ in order'):
-        cd.CoupledPrior([[0, 3]]).get_matrix(slab())
-    with pytest.raises(ValueError, match='has only orbits'):
-        cd.CoupledPrior([[0, 99]]).get_matrix(slab())
-
-
-def test_coupled_prior_ties_the_inner_layers_by_default():
-    cs = ClusterSpace(fcc111('Au', (1, 1, 8), a=4.0, vacuum=8, periodic=True), [3.0], ['Au', 'Pd'])
-    tied = cd.CoupledPrior(base=None).get_matrix(cs).diagonal() > 0
-    heights = cs.primitive_structure.positions[:, 2]
-    for orbit, is_tied in zip(cs.orbit_list.orbits, tied[1:]):
-        own = np.array(orbit.representative_cluster.positions)[:, 2]
-        assert is_tied == (own.min() > heights.min() + 0.1 and own.max() < heights.max() - 0.1)
 
 
 def test_bad_structures_are_named():

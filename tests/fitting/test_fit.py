@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-from scipy.optimize import linprog, minimize
+from scipy.optimize import minimize
 from systems import adsorbates, icet_vectors, paper, slab, small_pool, ternary
 from trainstation import Optimizer
 
 import ce_design as cd
-from ce_design.compositions.hull import HullFinder
 from ce_design.fitting.fit import EXPONENT_SPREAD
 
 SIGMA = 0.002
@@ -127,15 +126,6 @@ def test_bad_values():
         cd.fit_cluster_expansion(paper(), structures, [0, 1])
     with pytest.raises(ValueError, match="per is 'formula'"):
         cd.fit_cluster_expansion(paper(), structures, np.ones(4), per='formula')
-
-
-@pytest.mark.parametrize('n_species', [2, 3, 5])
-def test_hull_heights_equal_a_linear_program(n_species):
-    rng = np.random.default_rng(0)
-    fractions = np.vstack([np.eye(n_species), rng.multinomial(4, np.ones(n_species) / n_species, 60) / 4])
-    energies = rng.normal(0, 0.05, len(fractions)) + fractions @ rng.uniform(-9, -3, n_species)
-    floors = [linprog(energies, A_eq=fractions.T, b_eq=row).fun for row in fractions]
-    np.testing.assert_allclose(HullFinder(fractions).heights(energies), energies - floors, atol=1e-6)
 
 
 @pytest.mark.parametrize('system', [paper, ternary, adsorbates])

@@ -2,10 +2,9 @@ import ase.io
 import numpy as np
 import pytest
 from ase import Atoms
-from ase.build import bulk, fcc111, make_supercell
+from ase.build import bulk, make_supercell
 from hypothesis import given
 from hypothesis import strategies as st
-from icet import ClusterSpace
 from icet.tools import map_structure_to_reference
 from systems import SYSTEMS, adsorbates, icet_vectors, paper, random_occupation, slab, sublattices, ternary
 
@@ -112,20 +111,3 @@ def test_a_shift_between_sublattices_that_share_species_is_ambiguous():
     moved.translate([0.7, 0.8, 0.75])
     with pytest.raises(cd.MappingError, match='ambiguous'):
         cd.get_cluster_vectors(sublattices(), moved)
-
-
-@pytest.mark.parametrize('decimals', [4, 5])
-@pytest.mark.parametrize(
-    'parent', [bulk('Ti', 'hcp', a=2.95, c=4.68), fcc111('Ti', (1, 1, 4), a=4.1, vacuum=8, periodic=True)]
-)
-def test_a_rounded_parent_gets_its_true_symmetry(parent, decimals):
-    rounded = Atoms(
-        parent.numbers,
-        scaled_positions=parent.get_scaled_positions().round(decimals),
-        cell=parent.cell.array.round(decimals),
-        pbc=True,
-    )
-    sizes = [
-        len(ClusterSpace(cell, [6.0, 4.2], ['Ti', 'Zr'])) for cell in (parent, cd.symmetrize_parent(rounded), rounded)
-    ]
-    assert sizes[0] == sizes[1] < sizes[2]

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from systems import icet_vectors, paper, small_pool
+
+import ce_design as cd
+
+
+def test_audit_names_gaps_and_their_fixes():
+    pool = cd.enumerate_candidates(paper(), 5)
+    have = [*pool[:4], pool[2].repeat((2, 1, 1))]
+    designer = cd.TrainingSetDesigner(paper(), pool, prior=None)
+    audit = designer.audit(have)
+    assert (audit.tau, audit.rank, audit.duplicates, audit.redundant) == (np.inf, 4, {4: 2}, (4,))
+    assert audit.n_to_halve_tau == 5 and 'pair A-A, radius 1.41 Å' in str(audit)
+    fixes = sorted({index for gap in audit.gaps for index in gap.fixes})
+    assert np.linalg.matrix_rank(icet_vectors(paper(), [*have, *pool[fixes]])) == 9
+
+
+def test_audit_finds_an_unmeasured_orbit():
+    pool = cd.enumerate_candidates(paper(), 6)
+    blind = pool[np.abs(icet_vectors(paper(), pool)[:, 1]) < 1e-12]
+    assert 'orbit 0 (singlet A)' in cd.TrainingSetDesigner(paper(), pool).audit(blind).unmeasured
+
+
+def test_audit(cs):
+    pool = small_pool(cs)
+    have = pool[np.random.default_rng(0).permutation(len(pool))[: len(cs)]]
+    designer = cd.TrainingSetDesigner(cs, pool, base_structures=have)
+    audit = designer.audit()
+    assert audit.tau == pytest.approx(designer.score())
+    assert audit.rank == np.linalg.matrix_rank(icet_vectors(cs, have))
+    assert designer.select(audit.n_to_halve_tau, effort=0.3, random_seed=0).tau <= audit.tau / 2
+    assert np.isfinite(audit.to_dataframe()['tau']).all()
+    kept = have[np.delete(range(len(have)), audit.redundant)]
+    assert np.linalg.matrix_rank(icet_vectors(cs, kept)) == audit.rank
+    assert cd.TrainingSetDesigner(cs, pool).score(kept) < 1.1 * audit.tau

@@ -1,0 +1,84 @@
+import shutil
+from pathlib import Path
+
+import ase.db
+import ase.io
+import numpy as np
+import pytest
+from systems import adsorbates, icet_vectors, small_pool
+
+import ce_design as cd
+
+VERSION_1 = Path(__file__).parents[1] / 'data' / 'campaign_v1.db'
+
+
+@pytest.fixture(scope='module')
+def design():
+    return cd.TrainingSetDesigner(adsorbates(), cd.enumerate_candidates(adsorbates(), 4)).select(8, random_seed=0)
+
+
+@pytest.mark.parametrize('name', ['batch.db', 'batch.json'])
+def test_a_database_restores_the_design(cs, tmp_path, name):
+    prior = cd.CoupledPrior([[0]], 2.0, cd.DecayPrior(7)) if name == 'batch.db' else 0.1 * np.eye(len(cs))
+    design = cd.TrainingSetDesigner(cs, small_pool(cs), prior=prior).select(6)
+    design.write(tmp_path / name)
+    restored = cd.Design.read(tmp_path / name)
+    assert str(restored) == str(design) and restored.versions['icet'].startswith('4')
+    assert restored.to_dataframe().equals(design.to_dataframe())
+    np.testing.assert_array_equal(restored.history, design.history)
+    np.testing.assert_array_equal(
+        icet_vectors(restored.cluster_space, restored.structures), icet_vectors(cs, design.structures)
+    )
+    again = cd.TrainingSetDesigner(cs, domain=restored.domain, prior=restored.prior)
+    assert again.score(restored.structures) == pytest.approx(design.tau)
+
+
+@pytest.mark.parametrize('name', ['batch.extxyz', 'batch.traj', 'batch.cif', 'batch.db'])
+def test_files_with_many_structures(design, tmp_path, name):
+    design.write(tmp_path / name)
+    vectors = cd.get_cluster_vectors(adsorbates(), ase.io.read(tmp_path / name, ':'))
+    np.testing.assert_allclose(vectors, icet_vectors(adsorbates(), design.structures), atol=1e-12)
+
+
+def test_folders_are_ready_for_dft(design, tmp_path):
+    design.write(tmp_path / 'runs', 'vasp')
+    for identifier, ideal in zip(design.ids, design.structures):
+        symbols = (tmp_path / 'runs' / identifier / 'POSCAR').read_text().splitlines()[5].split()
+        assert symbols == sorted(set(ideal.symbols) - {'X'})
+        kept = ase.io.read(tmp_path / 'runs' / identifier / 'ideal.extxyz')
+        assert kept.info['ce_id'] == identifier and list(kept.symbols) == list(ideal.symbols)
+
+
+def test_nothing_is_overwritten_unasked(design, tmp_path):
+    path = tmp_path / 'batch.db'
+    path.write_text('mine')
+    with pytest.raises(FileExistsError):
+        design.write(path)
+    with pytest.raises(ValueError, match="cannot write the format '.nonsense'"):
+        design.write(tmp_path / 'batch.nonsense')
+    with pytest.raises(ValueError, match='could not write the format espresso-in'):
+        design.write(tmp_path / 'runs', 'espresso-in')
+    assert path.read_text() == 'mine' and list(tmp_path.iterdir()) == [path]
+    design.write(path, overwrite=True)
+    cd.Campaign(path).add_results({design.ids[0]: -1.0}, per='site')
+    with pytest.raises(FileExistsError, match='holds results'):
+        design.write(path, overwrite=True)
+
+
+def test_format_version_1_opens(tmp_path):
+    path = Path(shutil.copy(VERSION_1, tmp_path))
+    campaign, first = cd.Campaign(path), cd.Design.read(path, round=1)
+    assert [len(campaign.status().ids(status)) for status in ('done', 'failed', 'planned')] == [11, 1, 3]
+    assert (len(first), first.random_seed, len(cd.Design.read(path))) == (12, 1, 3)
+    designer = cd.TrainingSetDesigner(first.cluster_space, domain=first.domain, prior=first.prior)
+    assert designer.score(first.structures) == pytest.approx(first.tau)
+    assert campaign.status().ids('planned') == cd.Design.read(path).ids
+    assert campaign.fit().loo_error < 0.01 and len(campaign.designer().select(2)) == 2
+
+
+def test_a_newer_format_is_refused_by_name(tmp_path):
+    database = ase.db.connect(shutil.copy(VERSION_1, tmp_path))
+    database.metadata = {'ce_design': database.metadata['ce_design'] | {'format_version': 7}}
+    for read in (cd.Design.read, cd.Campaign):
+        with pytest.raises(ValueError, match='campaign_v1.db has format version 7.*upgrade'):
+            read(database.filename)
