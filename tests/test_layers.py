@@ -42,8 +42,7 @@ def imported_names(source, package):
             module = resolve_name('.' * node.level + (node.module or ''), package)
             yield from (f'{module}.{alias.name}' for alias in node.names)
         elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(('import_module', '__import__')):
-            if isinstance(node.args[0], ast.Constant):
-                yield resolve_name(node.args[0].value, package)
+            yield resolve_name(ast.literal_eval(node.args[0]), package)
 
 
 def layer_needed(name):

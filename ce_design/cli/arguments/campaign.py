@@ -27,7 +27,7 @@ def add_campaign_commands(commands: Any) -> None:
     status.add_argument('--give-up', nargs='*', metavar='ID', help='mark these planned structures, or all, as failed')
 
     record = add_command(
-        commands, 'import', 'record results in a campaign; with a cluster space, start one', needs_campaign=True
+        commands, 'import', 'record results in a campaign, or start one with them', needs_campaign=True
     )
     record.add_argument(
         'data', type=Path, nargs='+', metavar='RESULTS', help='files, folders or a table of ids and values'
