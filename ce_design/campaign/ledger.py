@@ -123,7 +123,7 @@ class _Ledger:
             if (known.status, known.problem) != ('failed', problem):
                 self.changes[known.id] = replace(known, status='failed', problem=problem)
         elif known.status == 'done' and (known.id in self.changes or not self._overwrite):
-            remedy = 'give one result for it' if known.id in self.changes else 'replace it with overwrite (--overwrite)'
+            remedy = 'give one result for it' if known.id in self.changes else 'replace it with `overwrite`'
             self.report.rejected[result.origin] = (
                 f'{known.id} has {known.value:.8g} per site, not {value:.8g}; {remedy}'
             )

@@ -87,7 +87,7 @@ def _plan(region: Region, max_size: int, limit: int) -> list[CellCompositions]:
         raise ValueError(
             f'max_size={max_size} gives {"over" if size < max_size else "about"} {estimate:.1e} structures, above '
             f'the limit of {limit:,}. Lower max_size, narrow the ranges, draw a pool with sample_candidates, or '
-            'design the occupations with TrainingSetDesigner.generate (ce-design generate).'
+            'design the occupations with TrainingSetDesigner.generate.'
         )
     if max_size > MAX_SIZE and lattice.periodic.any():
         raise ValueError(f'max_size is {max_size}; give at most {MAX_SIZE}, or use TrainingSetDesigner.generate.')

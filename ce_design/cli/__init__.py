@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 
 from ce_design.cli.arguments.parser import build_parser
+from ce_design.cli.messages import report
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,16 +19,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         from ce_design.cli.dispatch import run
 
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _report('warning', message)
+            warnings.showwarning = lambda message, *_, **__: report('warning', message)
             run(arguments)
     except (ValueError, OSError) as error:
-        _report('error', error)
+        if arguments.debug:
+            raise
+        report('error', error)
         return 2
     except KeyboardInterrupt:
-        _report('error', 'interrupted')
+        report('error', 'interrupted')
         return 130
     return 0
-
-
-def _report(kind: str, message: object) -> None:
-    print(f'ce-design: {kind}: {" ".join(str(message).split())}', file=sys.stderr)

@@ -275,5 +275,5 @@ def _warn_of_mix_up(regression: Regression, rows: Array, targets: Array, pool: S
         if 5 * np.linalg.norm(converted - whitened @ (whitened.T @ converted)) < misfit - 1e-9 * np.linalg.norm(
             targets
         ):
-            warnings.warn(f'The values fit far better if they are {name}; check per (--per).', stacklevel=3)
+            warnings.warn(f'The values fit far better if they are {name}; check `per`.', stacklevel=3)
             return

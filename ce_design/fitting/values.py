@@ -55,7 +55,7 @@ def check_convention(per: str | None, what: str = 'the values') -> str:
     """Return ``'cell'``, ``'atom'`` or ``'site'``; ``'total'`` means the first."""
     if per not in ('cell', 'total', 'atom', 'site'):
         raise ValueError(
-            f"per is {per!r}; say with per (--per) how {what} are normalised: 'cell' for totals, 'atom' for per real "
+            f"per is {per!r}; say with `per` how {what} are normalised: 'cell' for totals, 'atom' for per real "
             "atom, or 'site' for per lattice site, vacant and inactive ones included."
         )
     return 'cell' if per == 'total' else str(per)
@@ -94,7 +94,7 @@ def evaluate_entries(entries: list[Entry], key: str | None, per: str | None) -> 
         names = sorted({name for entry in readable for name, value in entry.keys.items() if isinstance(value, Real)})
         raise ValueError(
             f'No structure of {readable[0].origin.split(" [")[0]} has {f"the key {key!r}" if key else "an energy"}; '
-            f'name one of its keys ({list_some(names)}) with key (--key), or give a table of values (--table).'
+            f'name one of its keys ({list_some(names)}) with `key`, or give a `table` of values.'
         )
     return results
 

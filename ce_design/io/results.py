@@ -79,8 +79,8 @@ def _join(entries: list[Entry], table: Table, origin: str, per: str | None, matc
     chosen = (match or (ID_KEY if is_own else table.id_column)).lower()
     if chosen not in names and match not in ('index', 'id'):
         raise ValueError(
-            f'It is not clear what the ids in the column {table.id_column!r} of {origin} refer to; say with match '
-            f"(--match): 'index' counts the structures from 0, 'id' from 1, or name a key "
+            f'It is not clear what the ids in the column {table.id_column!r} of {origin} refer to; say with `match`: '
+            f"'index' counts the structures from 0, 'id' from 1, or name a key "
             f'({list_some(list(names.values()))}).'
         )
     places: dict[str, list[int]] = {}
@@ -93,7 +93,7 @@ def _join(entries: list[Entry], table: Table, origin: str, per: str | None, matc
         found = places.get(_normal_id(identifier), [])
         if len(found) != 1:
             raise ValueError(
-                f'The id {identifier!r} of {origin} fits {len(found)} structures by {chosen}; check match (--match).'
+                f'The id {identifier!r} of {origin} fits {len(found)} structures by {chosen}; check `match`.'
             )
         if not np.array_equal(values.setdefault(found[0], value), value, equal_nan=True):
             raise ValueError(f'{origin} gives the id {identifier!r} two different values; keep one.')

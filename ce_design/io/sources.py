@@ -54,7 +54,7 @@ def _from_path(path: Path, pattern: str | None) -> Iterator[Entry]:
         folders = [path] if _outputs(path, pattern) or (path / IDEAL_FILE).exists() else sorted(path.iterdir())
         folders = [folder for folder in folders if folder.is_dir() and not folder.name.startswith('.')]
         if not folders:
-            raise ValueError(f'{path} holds no output file and no subfolders; name the file with pattern (--pattern).')
+            raise ValueError(f'{path} holds no output file and no subfolders; name the file with `pattern`.')
         yield from (_from_folder(folder, pattern) for folder in folders)
     elif is_icet_file(path):
         yield from container_entries(read_container_rows(path), str(path))
@@ -106,9 +106,7 @@ def _outputs(folder: Path, pattern: str | None) -> list[Path]:
 def _from_folder(folder: Path, pattern: str | None) -> Entry:
     outputs, own = _outputs(folder, pattern), _own_id(folder)
     if len(outputs) > 1:
-        raise ValueError(
-            f'{folder} holds {list_some([path.name for path in outputs])}; choose with pattern (--pattern).'
-        )
+        raise ValueError(f'{folder} holds {list_some([path.name for path in outputs])}; choose with `pattern`.')
     if not outputs:
         return Entry(str(folder), None, own, problem=PENDING)
     try:

@@ -140,9 +140,7 @@ def _find_value_column(path: Path, header: list[str], rows: Rows, name: str | No
     numeric = others if len(others) == 1 else [place for place in others if any(map(_is_value, _column(rows, place)))]
     if len(numeric) != 1:
         names = ', '.join(repr(header[place]) for place in numeric or others)
-        raise ValueError(
-            f'{path} has {len(numeric)} columns of numbers ({names}); name the one to use with key (--key).'
-        )
+        raise ValueError(f'{path} has {len(numeric)} columns of numbers ({names}); name the one to use with `key`.')
     return numeric[0]
 
 

@@ -114,7 +114,7 @@ def test_conventions():
         fit = cd.fit_cluster_expansion(cs, real, given, per=per)
         np.testing.assert_allclose(fit.parameters, expected, atol=1e-8)
         np.testing.assert_allclose(fit.predict(real, per=per)[0], given, atol=0.15)
-        with pytest.warns(UserWarning, match='check per'):
+        with pytest.warns(UserWarning, match='check `per`'):
             cd.fit_cluster_expansion(cs, real, given)
 
 

@@ -37,4 +37,13 @@ def build_parser() -> argparse.ArgumentParser:
     add_fit_command(commands)
     add_campaign_commands(commands)
     add_export_command(commands)
+    for command in commands.choices.values():
+        command.add_argument('--debug', action='store_true', help='show the traceback of an error')
     return parser
+
+
+def list_flags() -> dict[str, str]:
+    """Each option's flag, by the name under which its value is kept."""
+    commands = next(action for action in build_parser()._actions if isinstance(action.choices, dict)).choices
+    options = [action for command in dict(commands or {}).values() for action in command._actions]
+    return {option.dest: option.option_strings[-1] for option in options if option.option_strings}

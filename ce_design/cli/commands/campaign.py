@@ -5,6 +5,7 @@ from typing import Any
 
 import ce_design as cd
 from ce_design.adapters.icet_files import holds_structures, is_icet_file
+from ce_design.cli.messages import with_flags
 from ce_design.cli.parent import parse_cluster_space
 
 
@@ -38,7 +39,7 @@ def run_import(arguments: Namespace) -> None:
     else:
         campaign = cd.Campaign.create(arguments.source, _space_to_import(arguments))
     report = campaign.add_results(results, overwrite=arguments.overwrite)
-    print(report)
+    print(with_flags(report))
     if report.rejected and not (report.recorded or report.unchanged):
         raise ValueError(f'No result could be used; the first: {next(iter(report.rejected.values()))}.')
 
