@@ -7,6 +7,7 @@ import numpy as np
 from ce_design._support.arrays import Array
 from ce_design._support.compilation import compiled
 from ce_design.adapters.counting import Counter, empty_tally, new_tally, tally_change
+from ce_design.linear_model.tolerances import SAME_HASH
 
 
 class Cell(NamedTuple):
@@ -177,7 +178,7 @@ def walk(
             for a in range(size):
                 mark += (vector[a] + change[a]) * score.mixer[a]
             for other in score.taboo:
-                accept = accept and abs(mark - other) > 1e-10
+                accept = accept and abs(mark - other) > SAME_HASH
         if not accept:
             for k in range(n_flips):
                 occupation[flips[k, 0]] = cell.spans[flips[k, 1], 2]

@@ -19,6 +19,7 @@ from ce_design.lattice.equivalence import first_equivalents, structure_keys
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.hashing import hash_rows
 from ce_design.linear_model.tau import Objective
+from ce_design.linear_model.tolerances import SAME_HASH
 from ce_design.search.problem import RowPool
 from ce_design.search.selection import Selector
 
@@ -65,7 +66,7 @@ class CandidateSet:
             return np.full(len(pool), -1)
         wanted = np.sort(hash_rows(self._tables.vectors(pool)))
         near = np.flatnonzero(
-            np.searchsorted(wanted, self._hashes - 1e-10) < np.searchsorted(wanted, self._hashes + 1e-10)
+            np.searchsorted(wanted, self._hashes - SAME_HASH) < np.searchsorted(wanted, self._hashes + SAME_HASH)
         )
         places = dict(zip(structure_keys(self.mapped.pool.take(near)).tolist()[::-1], near[::-1]))
         return np.array([places.get(key, -1) for key in structure_keys(pool).tolist()])

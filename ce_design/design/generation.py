@@ -21,6 +21,7 @@ from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.basis import WhitenedBasis
 from ce_design.linear_model.hashing import hash_rows
 from ce_design.linear_model.tau import Information, Objective, square_root
+from ce_design.linear_model.tolerances import SAME_HASH
 from ce_design.linear_model.updates import Posterior, greedy_order
 from ce_design.search.solver import SearchOptions
 
@@ -227,7 +228,7 @@ class BatchAnnealer:
         trials = []
         for occupation in walker.draw(1, self._rng):
             fresh = self._describe(walker, occupation)
-            if fresh.cost <= room and np.all(np.abs(score.taboo - hash_rows(fresh.vector)) > 1e-10):
+            if fresh.cost <= room and np.all(np.abs(score.taboo - hash_rows(fresh.vector)) > SAME_HASH):
                 n_steps = max(int(steps_per_site * walker.n_active), 2)
                 trials.append(self._anneal(fresh, score, np.geomspace(2 * HOT, temperature, n_steps), room))
         return trials

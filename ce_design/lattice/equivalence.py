@@ -15,6 +15,7 @@ from ce_design.lattice.supercells import (
     rotate_hnf,
     rotate_sites,
 )
+from ce_design.linear_model.tolerances import SAME_HASH
 
 # The entry of Atoms.info, and the database key, that holds a structure's id.
 ID_KEY = 'ce_id'
@@ -31,7 +32,7 @@ def first_equivalents(pool: StructurePool, projections: Array) -> Array:
     ``projections`` are numbers that agree for equivalent structures; only near ties need a closer look.
     """
     order = np.argsort(projections)
-    tied = np.flatnonzero(np.diff(projections[order]) < 1e-11)
+    tied = np.flatnonzero(np.diff(projections[order]) < SAME_HASH)
     suspects = np.union1d(order[tied], order[tied + 1])
     firsts = np.arange(len(pool))
     if len(suspects):

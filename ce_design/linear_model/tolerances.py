@@ -1,0 +1,5 @@
+"""The tolerances that several modules share, each with its reason."""
+
+# Two cluster vectors are the same if their hashes differ by less. Rounding leaves about 1e-14, and one
+# changed cluster in the largest cell allowed gives over 1e-7.
+SAME_HASH = 1e-10
