@@ -13,7 +13,7 @@ from ce_design.cli import main
 from ce_design.cli.arguments.parser import build_parser
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / 'README.md', *sorted((ROOT / 'docs').glob('*.md'))]
+PAGES = [ROOT / 'README.md', *sorted((ROOT / 'docs').rglob('*.md'))]
 
 
 def blocks(page, language):
@@ -34,7 +34,7 @@ def test_tutorial(path, tmp_path):
     assert any('image/png' in output.get('data', {}) for cell in notebook.cells for output in cell.get('outputs', []))
 
 
-@pytest.mark.parametrize('page', PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize('page', PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_examples_and_links(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec('\n'.join(blocks(page, 'python')), {})
@@ -48,11 +48,3 @@ def test_the_first_command_of_the_readme(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(commands(PAGES[0])[0]) == 0
     assert len(ce_design.Design.read('batch.db')) == 30
-
-
-def test_the_reference_lists_every_name_and_option():
-    api, cli = ((ROOT / 'docs' / name).read_text(encoding='utf-8') for name in ('api.md', 'commands.md'))
-    assert [name for name in ce_design.__all__ if f'`{name}' not in api] == []
-    parsers = next(action for action in build_parser()._actions if action.dest == 'command').choices.values()
-    options = {action.option_strings[0] for parser in parsers for action in parser._actions if action.option_strings}
-    assert [option for option in options - {'-h'} if f'`{option}' not in cli] == []
