@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from ase import Atoms
 from icet import StructureContainer
 
-from ce_design._support.arrays import Array
 from ce_design._support.checks import list_some
 from ce_design.adapters.structures import Structures
+from ce_design.fitting.units import ENERGY, Quantity, check_convention, property_name, usual_unit
+from ce_design.fitting.units import per_site as per_site
 from ce_design.lattice.equivalence import ID_KEY
 from ce_design.mapping.structures import list_atoms
 
 PENDING = 'no value yet'
+TOTAL_ENERGY = Quantity(ENERGY, 'eV', 'cell')
 
 
 @dataclass(frozen=True)
@@ -38,32 +40,46 @@ def container_entries(rows: list[tuple[Atoms, str | None, dict[str, Any]]], orig
 
 @dataclass(frozen=True)
 class Result:
-    """One calculation as it came back. ``structure`` may be relaxed, or absent if there is an ``id``.
+    """One named value of one calculation, or the reason why there is none.
 
-    ``value`` is per ``per``: ``'cell'``, ``'atom'`` or ``'site'``. If it is NaN, ``problem`` says why.
+    Attributes
+    ----------
+    origin
+        The file, row or object that it came from.
+    structure
+        The last structure of the calculation, which may be relaxed. Its final magnetic moments, if the output
+        has them, are its calculator's ``magmoms``. It may be absent if there is an ``id``.
+    id
+        The id of the planned structure that it belongs to, if that is known.
+    value
+        The value, in the unit and normalisation of ``quantity``. NaN unless ``state`` is ``'done'``.
+    quantity
+        The name, unit and normalisation of the value.
+    problem
+        Why there is no value, or ``None``.
+    is_pending
+        Whether a value may still come, as from a job that has not started or not ended.
     """
 
     origin: str
     structure: Atoms | None = None
     id: str | None = None
     value: float = np.nan
-    per: str | None = None
+    quantity: Quantity = TOTAL_ENERGY
     problem: str | None = None
+    is_pending: bool = False
 
+    @property
+    def state(self) -> Literal['done', 'pending', 'failed']:
+        """``'done'`` with a value, ``'pending'`` if one may still come, ``'failed'`` if the run gave none."""
+        if self.problem is None:
+            return 'done'
+        return 'pending' if self.is_pending else 'failed'
 
-def check_convention(per: str | None, what: str = 'the values') -> str:
-    """Return ``'cell'``, ``'atom'`` or ``'site'``; ``'total'`` means the first."""
-    if per not in ('cell', 'total', 'atom', 'site'):
-        raise ValueError(
-            f"per is {per!r}; say with `per` how {what} are normalised: 'cell' for totals, 'atom' for per real "
-            "atom, or 'site' for per lattice site, vacant and inactive ones included."
-        )
-    return 'cell' if per == 'total' else str(per)
-
-
-def per_site(values: Array | float, per: str, n_sites: Array | int, n_atoms: Array | int) -> Any:
-    """Convert values to icet's convention."""
-    return values * {'cell': 1 / n_sites, 'atom': n_atoms / n_sites, 'site': 1}[per]
+    @property
+    def per(self) -> str:
+        """How the value is normalised: ``'cell'``, ``'atom'``, ``'site'`` or ``'intensive'``."""
+        return self.quantity.per
 
 
 def _evaluate(entry: Entry, key: str | None, per: str | None) -> Result:
@@ -73,17 +89,19 @@ def _evaluate(entry: Entry, key: str | None, per: str | None) -> Result:
             raise ValueError(f"per is {per!r}, but a calculator's energy is the total of its cell; leave per out.")
         return with_value(result, entry.total, 'cell')
     if (key or 'energy') in entry.keys:
-        return with_value(
-            result, entry.keys[key or 'energy'], check_convention(per, f'the values of {key or "energy"!r}')
-        )
-    return replace(result, problem=entry.problem or PENDING)
+        name = property_name(key or ENERGY)
+        quantity = Quantity(name, usual_unit(name), check_convention(per, f'the values of {name!r}'))
+        return with_value(result, entry.keys[key or ENERGY], quantity)
+    return replace(result, problem=entry.problem or PENDING, is_pending=entry.problem in (None, PENDING))
 
 
-def with_value(result: Result, value: Any, per: str) -> Result:
+def with_value(result: Result, value: Any, quantity: Quantity | str = TOTAL_ENERGY) -> Result:
     """The result with this value or, if it is no finite number, with that as its problem."""
+    if isinstance(quantity, str):
+        quantity = Quantity(ENERGY, 'eV', quantity)
     if isinstance(value, Real) and np.isfinite(float(value)):
-        return replace(result, value=float(value), per=per)
-    return replace(result, problem=f'its value is {value}')
+        return replace(result, value=float(value), quantity=quantity)
+    return replace(result, quantity=quantity, problem=f'its value is {value}')
 
 
 def evaluate_entries(entries: list[Entry], key: str | None, per: str | None) -> list[Result]:

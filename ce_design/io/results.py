@@ -99,7 +99,7 @@ def _join(entries: list[Entry], table: Table, origin: str, per: str | None, matc
             raise ValueError(f'{origin} gives the id {identifier!r} two different values; keep one.')
     results = [Result(entry.origin, entry.structure, entry.keys.get(ID_KEY)) for entry in entries]
     return [
-        with_value(result, values[index], per) if index in values else replace(result, problem=PENDING)
+        with_value(result, values[index], per) if index in values else replace(result, problem=PENDING, is_pending=True)
         for index, result in enumerate(results)
     ]
 
