@@ -1,11 +1,26 @@
-"""Results that print as a short table, in a terminal and in a notebook."""
+"""Results that print as a short summary, in a terminal and in a notebook."""
 
 from collections.abc import Sequence
 from html import escape
+from math import floor, isfinite, log10
+from textwrap import wrap
 
 import pandas as pd
 
 MAX_ROWS = 16
+LINE_WIDTH = 100
+# Beyond these sizes, a power of ten reads better than a row of zeros.
+SMALLEST_PLAIN, LARGEST_PLAIN = 1e-4, 1e12
+
+
+def format_number(value: float, digits: int = 4) -> str:
+    """A number as people write it: 1,310,720 or 0.5213, with this many significant digits or all whole ones."""
+    if value == 0 or not isfinite(value) or not SMALLEST_PLAIN <= abs(value) < LARGEST_PLAIN:
+        return f'{value:.{digits}g}'
+    if value == round(value):
+        return f'{value:,.0f}'
+    n_decimals = max(digits - 1 - floor(log10(abs(value))), 0)
+    return f'{value:,.{n_decimals}f}'
 
 
 class Report:
@@ -15,27 +30,34 @@ class Report:
         raise NotImplementedError
 
     def _table(self) -> pd.DataFrame:
-        raise NotImplementedError
+        return pd.DataFrame()
 
     def __str__(self) -> str:
-        facts, table = self._facts(), self._table()
-        width = max(len(name) for name, _ in facts)
-        lines = [type(self).__name__, *(f'  {name:{width}} : {text}' for name, text in facts)]
+        facts = self._facts()
+        name_width = max(len(name) for name, _ in facts)
+        lines = [type(self).__name__]
+        for name, text in facts:
+            lines += _wrap_fact(f'  {name:{name_width}} : ', text)
+        table = self._table()
         if len(table):
-            lines += ['', table.to_string(max_rows=MAX_ROWS, min_rows=MAX_ROWS - 4, float_format=_short, na_rep='')]
+            rows = table.to_string(max_rows=MAX_ROWS, min_rows=MAX_ROWS - 4, float_format=format_number, na_rep='')
+            lines += ['', rows]
         return '\n'.join(lines)
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        cell = '<td style="text-align: left">{}</td>'
-        facts = ''.join(
-            f'<tr>{cell.format(escape(name))}{cell.format(escape(text))}</tr>' for name, text in self._facts()
-        )
+        left = 'style="text-align: left; vertical-align: top"'
+        facts = [
+            f'<tr><th {left}>{escape(name)}</th><td {left}>{escape(text)}</td></tr>' for name, text in self._facts()
+        ]
         table = self._table()
-        rows = table.to_html(max_rows=MAX_ROWS, float_format=_short, na_rep='') if len(table) else ''
-        return f'<h4>{type(self).__name__}</h4><table>{facts}</table>{rows}'
+        rows = table.to_html(max_rows=MAX_ROWS, float_format=format_number, na_rep='') if len(table) else ''
+        return f'<p><b>{type(self).__name__}</b></p><table>{"".join(facts)}</table>{rows}'
 
 
-def _short(value: float) -> str:
-    return f'{value:.0f}' if 1e3 <= abs(value) < 1e7 else f'{value:.4g}'
+def _wrap_fact(label: str, text: str) -> list[str]:
+    """A fact's lines, the later ones aligned under the first. Paths and ids stay in one piece."""
+    width = max(LINE_WIDTH - len(label), LINE_WIDTH // 2)
+    first, *others = wrap(text, width, break_long_words=False, break_on_hyphens=False) or ['']
+    return [label + first, *(' ' * len(label) + line for line in others)]
