@@ -1,5 +1,6 @@
 """A chosen batch of structures, with its τ, its certificate and its files."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
@@ -11,11 +12,12 @@ import pandas as pd
 from ase import Atoms
 from ase.io.formats import ioformats
 from icet import ClusterSpace, StructureContainer
+from numpy.typing import ArrayLike
 
 from ce_design import __version__
 from ce_design._support.arrays import Array, read_only
 from ce_design._support.atomic import staged
-from ce_design._support.reports import Report
+from ce_design._support.reports import Report, format_number
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.icet_files import cluster_space_from_dict, cluster_space_to_dict
 from ce_design.adapters.structures import put_on_lattice
@@ -36,6 +38,10 @@ from ce_design.io.export import output_format, write_folder, write_structures
 from ce_design.lattice.equivalence import ID_KEY, structure_ids
 from ce_design.lattice.pool import StructurePool
 
+# A τ above this means that the structures so far leave some direction unmeasured, such as a reference energy
+# that the prior leaves free. The number then says nothing, and the printed table leaves it out.
+UNMEASURED_TAU = 1e4
+
 _STORED = ('tau', 'lower_bound', 'random_seed', 'stop_reason', 'n_base_structures')
 _STORED_ARRAYS = ('costs', 'prefix_taus', 'history')
 
@@ -46,28 +52,38 @@ class Design(Report):
 
     Attributes
     ----------
-    structures
-        Ideal structures, with vacancies as X.
+    cluster_space
+        The cluster space that the design was made for.
     indices
-        Their places among the candidates as those were passed; −1 for one that is no candidate.
+        The structures' places among the candidates as those were passed; −1 for one that is no candidate.
     tau
         τ of the base structures and these together.
     lower_bound
         No design from the same candidates within the same limits has a lower τ. ``None`` after ``generate``.
     costs
-        The cost of each structure.
+        The cost of each structure, by default in atoms cubed.
     prefix_taus
         τ with the first 0, 1, …, n structures.
     history
         The searched objective along the search: τ, with extreme structures discounted if the design is hedged.
+    random_seed
+        The seed that repeats the search.
     stop_reason
         ``'finished'``, ``'time limit'`` or ``'interrupted'``.
+    domain, prior
+        What τ was worked out with.
+    n_base_structures
+        The number of structures that were already calculated or planned.
     settings
         How the candidates were enumerated or generated.
+    sigma
+        The designer's noise in eV per site, or ``None`` if it had none.
+    versions
+        The versions of the packages that made the design.
     """
 
     cluster_space: ClusterSpace
-    structures: list[Atoms]
+    _ideal_structures: tuple[Atoms, ...]
     indices: Array
     tau: float
     lower_bound: float | None
@@ -80,13 +96,31 @@ class Design(Report):
     prior: PriorLike
     n_base_structures: int
     settings: dict[str, Any]
+    sigma: float | None = None
     versions: dict[str, str] = field(default_factory=lambda: _versions())
 
     def __len__(self) -> int:
-        return len(self.structures)
+        return len(self._ideal_structures)
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Atoms]:
         return iter(self.structures)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # icet's ClusterSpace cannot be pickled.
+        return self.__dict__ | {'cluster_space': cluster_space_to_dict(self.cluster_space)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, cluster_space=cluster_space_from_dict(state['cluster_space']))
+
+    @property
+    def structures(self) -> list[Atoms]:
+        """The ideal structures, with vacancies as X. Changing or relaxing them leaves the design as it is."""
+        return list(self._users_structures)
+
+    @property
+    def error_mev(self) -> float | None:
+        """σ√τ in meV per site: the RMS uncertainty of the model over the domain. ``None`` without a σ."""
+        return None if self.sigma is None else float(uncertainty_in_mev(self.sigma, self.tau))
 
     @property
     def efficiency(self) -> float | None:
@@ -115,18 +149,20 @@ class Design(Report):
         table = pd.DataFrame({
             'id': self.ids,
             'candidate': self.indices,
-            'formula': [structure.get_chemical_formula('metal') for structure in self.structures],
+            'formula': [structure.get_chemical_formula('metal') for structure in self._ideal_structures],
             'sites': self._pool.n_sites,
             'cost': self.costs,
             'tau': self.prefix_taus[1:],
             'gain': self.gains,
         })  # fmt: skip
+        if self.sigma is not None:
+            table['error_mev'] = uncertainty_in_mev(self.sigma, table['tau'])
         return table.join(region.to_dataframe(self._pool.fractions(region.groups)))
 
     def to_structure_container(self) -> StructureContainer:
         """The structures in an icet container, tagged with their ids."""
         container = StructureContainer(self.cluster_space.copy())
-        for structure, identifier in zip(self.structures, self.ids):
+        for structure, identifier in zip(self._ideal_structures, self.ids):
             container.add_structure(structure, user_tag=identifier, properties={}, sanity_check=False)
         return container
 
@@ -152,7 +188,7 @@ class Design(Report):
             with campaign_file.create(path, self.cluster_space, overwrite, format) as target:
                 self.append_to(target)
             return
-        tagged = [structure.copy() for structure in self.structures]
+        tagged = [structure.copy() for structure in self._ideal_structures]
         for structure, identifier in zip(tagged, self.ids):
             structure.info[ID_KEY] = identifier
         with staged(path, overwrite) as scratch:
@@ -174,7 +210,7 @@ class Design(Report):
         header['rounds'] = [*header['rounds'], record]
         campaign_file.write_header(target, header)
         campaign_file.store_records(
-            target, [Record(i, s, len(header['rounds'])) for i, s in zip(self.ids, self.structures)]
+            target, [Record(i, s, len(header['rounds'])) for i, s in zip(self.ids, self._ideal_structures)]
         )
 
     @classmethod
@@ -193,7 +229,7 @@ class Design(Report):
         stored |= {name: read_only(record[name]) for name in _STORED_ARRAYS}
         return cls(
             cluster_space=cluster_space,
-            structures=[ideals[identifier] for identifier in record['ids']],
+            _ideal_structures=tuple(ideals[identifier] for identifier in record['ids']),
             indices=read_only(record['indices'], int),
             domain=DomainMatrix(cluster_space, unpack(domain['matrix']), domain['description']),
             prior=restore_prior(record['prior']),
@@ -203,21 +239,46 @@ class Design(Report):
         )
 
     @cached_property
+    def _users_structures(self) -> list[Atoms]:
+        return [structure.copy() for structure in self._ideal_structures]
+
+    @cached_property
     def _pool(self) -> StructurePool:
-        return put_on_lattice(get_cluster_tables(self.cluster_space), self.structures).pool
+        return put_on_lattice(get_cluster_tables(self.cluster_space), self._ideal_structures).pool
 
     def _facts(self) -> list[tuple[str, str]]:
         base = f', on top of {self.n_base_structures} base structures' if self.n_base_structures else ''
-        facts = [('structures', f'{len(self)}{base}'), ('tau', f'{self.tau:.4g}')]
-        if self.efficiency is not None:
-            percent = int(100 * self.efficiency)
-            facts.append(('lower bound', f'{self.lower_bound:.4g} (efficiency at least {percent}%)'))
-        facts += [('cost', f'{self.cost:,.6g}'), ('domain', self.domain.description), ('prior', name_prior(self.prior))]
-        stopped = [] if self.stop_reason == 'finished' else [('stopped by', self.stop_reason)]
-        return [*facts, ('random seed', str(self.random_seed)), *stopped]
+        facts = [('structures', f'{len(self)}{base}'), ('tau', format_number(self.tau))]
+        if self.error_mev is not None:
+            facts.append(('uncertainty', f'{format_number(self.error_mev, 3)} meV per site'))
+        if self.lower_bound is not None:
+            # Rounded down, since it is a bound.
+            percent = int(100 * (self.lower_bound / self.tau))
+            facts.append(('lower bound', f'{format_number(self.lower_bound)} (efficiency at least {percent}%)'))
+        facts += [
+            ('cost', format_number(self.cost)),
+            ('domain', self.domain.description),
+            ('prior', name_prior(self.prior)),
+            ('random seed', str(self.random_seed)),
+        ]
+        if self.stop_reason != 'finished':
+            facts.append(('stopped by', self.stop_reason))
+        return facts
 
     def _table(self) -> pd.DataFrame:
-        return self.to_dataframe()[['id', 'formula', 'cost', 'tau', 'gain']].round({'gain': 3})
+        table = self.to_dataframe()
+        shown = table[['id', 'formula', 'cost']].copy()
+        can_predict = table['tau'] < UNMEASURED_TAU
+        shown['tau so far'] = table['tau'].where(can_predict)
+        if self.sigma is not None:
+            shown['meV so far'] = table['error_mev'].where(can_predict)
+        shown['gain'] = table['gain'].map('{:.1%}'.format).where(can_predict, 'needed')
+        return shown
+
+
+def uncertainty_in_mev(sigma: float, tau: ArrayLike) -> Any:
+    """σ√τ in meV, for a noise σ in eV."""
+    return 1000 * sigma * np.sqrt(tau)
 
 
 def _versions() -> dict[str, str]:

@@ -22,7 +22,7 @@ from ce_design.candidates.sampling import build_walkers
 from ce_design.compositions.region import BySpecies, describe_region
 from ce_design.design.audit import Audit, composition_grid, find_gaps, find_redundant, tabulate_alloys
 from ce_design.design.candidate_set import CandidateSet, Picks, Required
-from ce_design.design.design import Design
+from ce_design.design.design import Design, uncertainty_in_mev
 from ce_design.design.generation import BatchAnnealer, Budget
 from ce_design.domains.base import DomainMatrix, resolve_domain
 from ce_design.domains.crystals import locate_composition
@@ -195,7 +195,7 @@ class TrainingSetDesigner:
         curve = pd.DataFrame(
             selector.trace(counts, budgets, options), columns=['n_structures', 'cost', 'tau', 'lower_bound']
         )
-        return curve if self.sigma is None else curve.assign(error_mev=1000 * self.sigma * np.sqrt(curve['tau']))
+        return curve if self.sigma is None else curve.assign(error_mev=uncertainty_in_mev(self.sigma, curve['tau']))
 
     def generate(
         self,
@@ -300,7 +300,7 @@ class TrainingSetDesigner:
             prefix_taus[-1] = tau = objective.tau(picks.rows)
         return Design(
             cluster_space=self.cluster_space,
-            structures=picks.structures,
+            _ideal_structures=tuple(picks.structures),
             indices=read_only(picks.indices, int),
             tau=tau,
             lower_bound=None if lower_bound is None else min(lower_bound, tau),
@@ -308,6 +308,7 @@ class TrainingSetDesigner:
             prefix_taus=read_only(prefix_taus),
             domain=domain,
             prior=self.prior,
+            sigma=self.sigma,
             n_base_structures=int(self._base_rows.any(axis=1).sum()),
             **search,
         )
