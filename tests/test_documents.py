@@ -1,5 +1,9 @@
-"""The tutorials, and the examples in the README and docs/, run as written."""
+"""The tutorials, and the examples in the README, docs/ and the docstrings, run as written."""
 
+import doctest
+import importlib
+import inspect
+import pkgutil
 import re
 import shlex
 from pathlib import Path
@@ -48,3 +52,42 @@ def test_the_first_command_of_the_readme(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(commands(PAGES[0])[0]) == 0
     assert len(ce_design.Design.read('batch.db')) == 30
+
+
+def modules_with_examples():
+    names = [module.name for module in pkgutil.walk_packages(ce_design.__path__, 'ce_design.')]
+    return [name for name in names if '>>>' in Path(importlib.util.find_spec(name).origin).read_text('utf-8')]
+
+
+@pytest.mark.parametrize('name', modules_with_examples())
+def test_docstring_examples(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outcome = doctest.testmod(
+        importlib.import_module(name), optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    )
+    assert outcome.attempted and not outcome.failed
+
+
+def test_the_reference_lists_every_name():
+    listed = re.findall(r':: ce_design\.(\w+)', (ROOT / 'docs' / 'api.md').read_text('utf-8'))
+    assert sorted(listed) == sorted(ce_design.__all__)
+
+
+def public_callables(name):
+    """A public function, or a public class and its methods."""
+    value = getattr(ce_design, name)
+    methods = inspect.getmembers(value, inspect.isroutine) if inspect.isclass(value) else []
+    own = [method for key, method in methods if key[0] != '_' and 'ce_design' in str(getattr(method, '__module__', ''))]
+    return [value, *(method for method in own if callable(method))]
+
+
+@pytest.mark.parametrize('name', ce_design.__all__)
+def test_public_docstrings_name_every_argument(name):
+    for function in public_callables(name):
+        text = inspect.getdoc(function)
+        assert text, function
+        arguments = [key for key in inspect.signature(function).parameters if key != 'self' and key[0] != '_']
+        described = re.findall(r'\w+', ' '.join(re.findall(r'(?m)^[\w*, \\]+(?=\n    )', text)))
+        assert [key for key in arguments if key not in described] == [], function
+        returns = inspect.isroutine(function) and inspect.signature(function).return_annotation is not None
+        assert not returns or re.search(r'(Returns|Yields)\n---', text), function
