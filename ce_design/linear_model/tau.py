@@ -2,8 +2,10 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ce_design._support.arrays import Array
 
@@ -13,6 +15,8 @@ RANK_TOLERANCE = 1e-9
 def square_root(matrix: Array) -> Array:
     """Return rows R, of shape (rank, p), with RᵀR equal to a positive semidefinite matrix."""
     scale = np.sqrt(np.maximum(np.diag(matrix), 0))
+    if np.count_nonzero(matrix) == np.count_nonzero(scale):
+        return np.diag(scale)[scale > 0]
     scale[scale == 0] = 1
     values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
     kept = values > 1e-14 * values[-1]
@@ -20,8 +24,18 @@ def square_root(matrix: Array) -> Array:
 
 
 def compress(rows: Array) -> Array:
-    """Return at most p rows with the same Gram matrix."""
-    return np.asarray(np.linalg.qr(rows, mode='r')) if len(rows) > rows.shape[1] else rows
+    """Return at most p rows with the same Gram matrix. If there are p, they form an upper triangle."""
+    return np.asarray(np.linalg.qr(rows, mode='r')) if len(rows) >= rows.shape[1] else rows
+
+
+def _invert_triangle(rows: Array) -> Array | None:
+    """The inverse of compressed rows that surely have full rank, at a tenth of the cost of finding their rank."""
+    if len(rows) < rows.shape[1]:
+        return None
+    inverse, has_zero_pivot = lapack.dtrtri(rows)
+    with np.errstate(over='ignore', invalid='ignore'):
+        condition_bound = np.linalg.norm(rows) * np.linalg.norm(inverse)
+    return inverse if not has_zero_pivot and condition_bound < 1 / RANK_TOLERANCE else None
 
 
 class Information:
@@ -33,8 +47,8 @@ class Information:
     ----------
     whitener
         T of shape (p, rank) with TᵀAT = I.
-    null_space
-        Orthonormal columns, of shape (p, p − rank), that the rows do not measure.
+    rank
+        The number of measured directions.
     """
 
     def __init__(self, *blocks: Array) -> None:
@@ -42,11 +56,22 @@ class Information:
         norms = np.linalg.norm(rows, axis=0)
         # The floor keeps a column of rounding noise from passing for a measurement.
         scale = np.maximum(norms, 1e-5 * (norms.max() or 1.0))
+        inverse = _invert_triangle(rows / scale)
+        if inverse is not None:
+            self.rank = len(scale)
+            self.whitener = inverse / scale[:, None]
+            self._unmeasured = inverse[:, :0]
+            return
         _, values, vectors = np.linalg.svd(rows / scale)
         self.rank = int(np.sum(values > RANK_TOLERANCE * values.max(initial=0)))
         directions = vectors.T / scale[:, None]
         self.whitener = directions[:, : self.rank] / values[: self.rank]
-        self.null_space = np.linalg.qr(directions[:, self.rank :])[0]
+        self._unmeasured = directions[:, self.rank :]
+
+    @cached_property
+    def null_space(self) -> Array:
+        """Orthonormal columns, of shape (p, p − rank), that the rows do not measure."""
+        return np.linalg.qr(self._unmeasured)[0]
 
     def count_unmeasured(self, domain: Array) -> int:
         """The number of directions of the domain that lie outside the measured ones."""

@@ -14,6 +14,7 @@ from ce_design.linear_model.basis import WhitenedBasis
 from ce_design.linear_model.tau import Information, Objective
 from ce_design.search.chains import Landscape
 from ce_design.search.kernel import swap_gain
+from ce_design.search.noise import NoiseModel
 from ce_design.search.problem import RowPool
 from ce_design.search.relaxation import largest
 
@@ -26,9 +27,8 @@ N_SWEEPS = 2
 
 def discount_extremes(pool: RowPool) -> RowPool:
     """The pool with each row divided by its relative noise."""
-    whitener = Information(pool.factor).whitener
-    leverages = np.concatenate([np.sum((chunk @ whitener) ** 2, axis=1) for chunk in pool.chunks()])
-    variances = np.maximum(leverages, 1e-3 * leverages.mean() or 1.0) ** NOISE_POWER
+    noise = NoiseModel.create(pool.factor / np.sqrt(len(pool)), NOISE_POWER)
+    variances = np.concatenate([noise.variances(chunk) for chunk in pool.chunks()])
     return RowPool(pool.matrix, pool.available, np.sqrt(variances.mean() / variances))
 
 
