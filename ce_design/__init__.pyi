@@ -21,13 +21,16 @@ from .domains.crystals import IsotropicDomain as IsotropicDomain
 from .domains.crystals import UniformCompositionDomain as UniformCompositionDomain
 from .domains.empirical import EmpiricalDomain as EmpiricalDomain
 from .domains.empirical import MixtureDomain as MixtureDomain
-from .domains.ground_states import GroundStateDomain as GroundStateDomain
 from .fitting.fit import Fit as Fit
 from .fitting.fit import fit_cluster_expansion as fit_cluster_expansion
+from .fitting.phases.ground_states import GroundStateDomain as GroundStateDomain
+from .fitting.phases.hull import get_hull as get_hull
 from .fitting.priors import CoupledPrior as CoupledPrior
 from .fitting.priors import DecayPrior as DecayPrior
 from .fitting.priors import Prior as Prior
 from .fitting.priors import RidgePrior as RidgePrior
+from .fitting.units import Quantity as Quantity
+from .fitting.values import Result as Result
 from .io.results import read_results as read_results
 from .lattice.parent import symmetrize_parent as symmetrize_parent
 from .lattice.pool import StructurePool as StructurePool

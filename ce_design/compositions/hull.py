@@ -8,29 +8,38 @@ from ce_design.lattice.pool import StructurePool
 
 # In eV per site: a height below this is rounding.
 ON_HULL = 1e-7
+# Fractions that agree to this many decimals are one composition.
+FRACTION_DECIMALS = 9
+# Compositions that spread less than this along some direction do not vary along it.
+LEAST_SPREAD = 1e-6
+# A facet whose unit normal points down by less than this is a wall of the body, and no part of its floor.
+LEAST_TILT = 1e-5
+# Scaled energies lie between −1 and 1. One point above them all keeps the body from being flat.
+LID_HEIGHT = 3.0
 
 
 def overall_fractions(pool: StructurePool) -> tuple[list[str], Array]:
     """The species of the active sites, and each one's share of those sites in each structure."""
-    lattice = pool.lattice
-    groups = lattice.active_sublattices
+    groups = pool.lattice.active_sublattices
     species = sorted({symbol for group in groups for symbol in group.symbols})
-    shares = [
-        [len(group.sites) * (symbol == other) for other in species] for group in groups for symbol in group.symbols
-    ]
-    return species, pool.fractions(groups) @ np.array(shares) / np.sum(lattice.n_species > 1)
+    n_active = sum(len(group.sites) for group in groups)
+    fractions = np.zeros((len(pool), len(species)))
+    columns = [(group, symbol) for group in groups for symbol in group.symbols]
+    for (group, symbol), on_group in zip(columns, pool.fractions(groups).T):
+        fractions[:, species.index(symbol)] += on_group * len(group.sites) / n_active
+    return species, fractions
 
 
 class HullFinder:
     """Finds hulls for many sets of energies on one set of compositions."""
 
     def __init__(self, fractions: Array) -> None:
-        distinct, self._composition = np.unique(fractions.round(9), axis=0, return_inverse=True)
+        distinct, self._composition = np.unique(fractions.round(FRACTION_DECIMALS), axis=0, return_inverse=True)
         self._order = np.argsort(self._composition, kind='stable')
         self._firsts = np.searchsorted(self._composition[self._order], np.arange(len(distinct)))
         # Charge balance and Σ = 1 leave fewer dimensions than species.
-        axes, lengths, _ = np.linalg.svd(distinct - distinct.mean(axis=0), full_matrices=False)
-        self._points = axes[:, lengths > 1e-6]
+        coordinates, spreads, _ = np.linalg.svd(distinct - distinct.mean(axis=0), full_matrices=False)
+        self._points = coordinates[:, spreads > LEAST_SPREAD]
 
     def heights(self, energies: Array) -> Array:
         """How far each energy lies above the lower hull."""
@@ -44,13 +53,17 @@ class HullFinder:
         points = self._points
         if points.shape[1] == 0:
             return np.full(len(energies), lowest[0])
+
         # Without the plane of the reference energies, qhull sees a body of even proportions.
-        design = np.column_stack([points, np.ones(len(points))])
-        plane = design @ np.linalg.lstsq(design[known], lowest[known])[0]
+        linear_terms = np.column_stack([points, np.ones(len(points))])
+        plane = linear_terms @ np.linalg.lstsq(linear_terms[known], lowest[known])[0]
         scale = max(np.abs(lowest - plane)[known].max(), ON_HULL)
         body = np.column_stack([points, (lowest - plane) / scale])[known]
-        lid = [*points[known].mean(axis=0), 3.0]
+        lid = [*points[known].mean(axis=0), LID_HEIGHT]
+
+        # Each facet is the plane slopes · point + upward · energy + offset = 0.
         facets = ConvexHull(np.vstack([body, lid]), qhull_options='QJ').equations
-        facets = facets[facets[:, -2] < -1e-5]
-        floor = np.max((points @ facets[:, :-2].T + facets[:, -1]) / -facets[:, -2], axis=1)
+        lower = facets[facets[:, -2] < -LEAST_TILT]
+        slopes, upward, offsets = lower[:, :-2], lower[:, -2], lower[:, -1]
+        floor = np.max((points @ slopes.T + offsets) / -upward, axis=1)
         return (plane + scale * floor)[self._composition]
