@@ -1,5 +1,7 @@
 import ast
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,3 +30,12 @@ def test_debug_shows_the_traceback(tmp_path):
     assert main(arguments) == 2
     with pytest.raises(FileNotFoundError):
         main([*arguments, '--debug'])
+
+
+def test_a_closed_pipe_loses_no_file(tmp_path):
+    line = 'select --lattice fcc:4.09 --species Ag,Pd --cutoffs 5 --max-size 4 -n 5 -o batch.db'
+    pipes = {'stdout': subprocess.PIPE, 'stderr': subprocess.PIPE}
+    with subprocess.Popen([sys.executable, '-m', 'ce_design', *line.split()], cwd=tmp_path, **pipes) as process:
+        process.stdout.close()
+        assert b'rror' not in process.stderr.read() and process.wait() == 0
+    assert len(ce_design.Design.read(tmp_path / 'batch.db')) == 5

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from ce_design.cli.arguments.campaign import add_values
 from ce_design.cli.arguments.common import add_command, add_outputs
 from ce_design.cli.arguments.parent import add_space
+from ce_design.cli.arguments.values import add_values
 
 
 def add_fit_command(commands: Any) -> None:

@@ -1,6 +1,7 @@
 """The parser of all commands."""
 
 import argparse
+from functools import cache
 from typing import NoReturn
 
 from ce_design import __version__
@@ -42,6 +43,7 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+@cache
 def list_flags() -> dict[str, str]:
     """Each option's flag, by the name under which its value is kept."""
     commands = next(action for action in build_parser()._actions if isinstance(action.choices, dict)).choices

@@ -48,19 +48,19 @@ def _search(arguments: Namespace) -> dict[str, Any]:
 
 
 def _deliver(context: Context, design: 'cd.Design') -> None:
+    """Keep the design, then print it. In that order, a closed pipe loses nothing."""
     arguments = context.arguments
-    print(design, end='\n\n')
+    notes = []
     if not len(design):
-        print('The target is met already, so there is nothing to calculate.')
-        return
-    if arguments.output:
+        notes.append('The target is met already, so there is nothing to calculate.')
+    if len(design) and arguments.output:
         design.write(arguments.output, arguments.format, overwrite=arguments.force)
-        print(f'Wrote {arguments.output}.')
-    if context.campaign:
+        notes.append(f'Wrote {arguments.output}.')
+    if len(design) and context.campaign:
         context.campaign.add(design)
-        print(f'Added {len(design)} structures to {arguments.source}.')
-    elif not arguments.output:
-        print('Nothing was written; keep a design with -o FILE.')
+        notes.append(f'Added {len(design)} structures to {arguments.source}.')
+    print(design, end='\n\n')
+    print('\n'.join(notes) or 'Nothing was written; keep a design with -o FILE.')
 
 
 def run_audit(arguments: Namespace) -> None:

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import ce_design as cd
 from ce_design._support.atomic import staged
-from ce_design.cli.commands.campaign import value_options
+from ce_design.cli.commands.values import value_options
 from ce_design.cli.context import Context
 from ce_design.cli.outputs import save_plot
 
