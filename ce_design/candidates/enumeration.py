@@ -1,6 +1,7 @@
 """All distinct structures up to a size, after Hart and Forcade, Phys. Rev. B 77, 224115 (2008)."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from ce_design.lattice.pool import StructurePool
 from ce_design.lattice.supercells import all_hnfs, cell_symmetry, distinct_hnfs
 
 MAX_SIZE = 256
+MAX_CANDIDATES = 5_000_000
 OCCUPATIONS_PER_JOB = 2e6
 
 
@@ -29,7 +31,7 @@ def enumerate_candidates(
     ranges: BySpecies | None = None,
     charges: Mapping[str, float] | None = None,
     min_distance: MinDistance | None = None,
-    max_candidates: int = 5_000_000,
+    max_candidates: int = MAX_CANDIDATES,
     n_jobs: int | None = None,
 ) -> StructurePool:
     """List every symmetrically distinct structure of up to ``max_size`` primitive cells, smallest first.
@@ -66,7 +68,9 @@ def enumerate_candidates(
     if not any(pools):
         raise ValueError(f'No structure up to max_size={max_size} keeps {min_distance=}; lower it, or raise max_size.')
     settings = {'max_size': max_size, 'ranges': ranges, 'charges': charges, 'min_distance': min_distance}
-    return replace(StructurePool.join(pools), lattice=lattice, settings=settings)
+    if max_candidates > MAX_CANDIDATES:
+        settings['max_candidates'] = max_candidates
+    return replace(StructurePool.join(pools), lattice=lattice, settings=deepcopy(settings))
 
 
 def _plan(region: Region, max_size: int, limit: int) -> list[CellCompositions]:

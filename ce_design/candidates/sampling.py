@@ -1,8 +1,12 @@
 """Random candidates, for cells too large to enumerate."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from ase import Atoms
 from icet import ClusterSpace
 
 from ce_design._support.arrays import Array
@@ -10,7 +14,7 @@ from ce_design._support.checks import check_count
 from ce_design._support.progress import progress_bar
 from ce_design._support.seeds import Seed, resolve_seed
 from ce_design.adapters.cluster_tables import get_cluster_tables
-from ce_design.candidates.compact_cells import Supercells, resolve_supercells
+from ce_design.candidates.compact_cells import Supercells, read_supercell, resolve_supercells
 from ce_design.candidates.distances import DistanceFilter, MinDistance
 from ce_design.candidates.walker import Walker
 from ce_design.compositions.cell_compositions import CellCompositions, explain_no_fit
@@ -47,14 +51,26 @@ def sample_candidates(
         How many of the most compact cells a size stands for.
     """
     tables, count = get_cluster_tables(cluster_space), check_count(n_structures, 'n_structures')
-    hnfs = resolve_supercells(tables, supercells, check_count(n_shapes, 'n_shapes'), alias_free=False)
+    is_single = isinstance(supercells, Atoms) or not isinstance(supercells, Iterable)
+    cells: list[Any] = [supercells] if is_single else list(supercells)  # type: ignore[arg-type]
+    hnfs = resolve_supercells(tables, cells, check_count(n_shapes, 'n_shapes'), alias_free=False)
     walkers = build_walkers(describe_region(tables.lattice, ranges=ranges, charges=charges), hnfs, min_distance)
     if count * max(walker.compositions.size for walker in walkers) * len(tables.lattice) > MAX_TOTAL_SITES:
         raise ValueError(
             f'n_structures is {count:,}, which could take over {MAX_TOTAL_SITES:,} sites; '
             'ask for fewer, or design the occupations with TrainingSetDesigner.generate.'
         )
-    return draw_distinct(walkers, count, np.random.default_rng(resolve_seed(random_seed)))
+    seed = resolve_seed(random_seed)
+    settings = {
+        'n_structures': count,
+        'cells': [read_supercell(tables.lattice, c).tolist() if isinstance(c, Atoms) else int(c) for c in cells],
+        'n_shapes': n_shapes,
+        'random_seed': seed,
+        'ranges': ranges,
+        'charges': charges,
+        'min_distance': min_distance,
+    }
+    return replace(draw_distinct(walkers, count, np.random.default_rng(seed)), settings=deepcopy(settings))
 
 
 def build_walkers(region: Region, hnfs: Array, min_distance: MinDistance | None) -> list[Walker]:

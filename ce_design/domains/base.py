@@ -1,5 +1,7 @@
 """The base class of all domains."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from icet import ClusterSpace
@@ -9,6 +11,7 @@ from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import check_count, check_semidefinite
 from ce_design._support.seeds import Seed, resolve_seed
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
+from ce_design.candidates.recipes import array_to_text, settings_to_json
 from ce_design.compositions.region import Region, describe_region
 from ce_design.lattice.pool import StructurePool
 
@@ -26,6 +29,10 @@ class DomainMatrix:
         The population in words.
     """
 
+    # The kind and the JSON arguments of a domain that its constructor's arguments describe.
+    _made_from: tuple[str, dict[str, Any]] | None = None
+    _reusable = True
+
     def __init__(self, cluster_space: ClusterSpace, matrix: ArrayLike, description: str = 'a given matrix') -> None:
         tables = get_cluster_tables(cluster_space)
         self._store(tables, check_semidefinite(matrix, len(tables), 'domain'), description)
@@ -39,6 +46,16 @@ class DomainMatrix:
     def mean(self) -> Array:
         """⟨x⟩, of shape (p,). It is the first row of D, because every cluster vector starts with 1."""
         return self.matrix[0]
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """How the domain was made, as JSON data, from which a campaign makes it again.
+
+        Its keys are ``kind``, ``arguments``, ``description`` and ``reusable``. The last is false for a domain that
+        follows from one round's candidates or fit, so that the next round makes its own.
+        """
+        kind, arguments = self._ingredients()
+        return {'kind': kind, 'arguments': arguments, 'description': self.description, 'reusable': self._reusable}
 
     def sample(self, n_structures: int, *, random_seed: Seed = None) -> StructurePool:
         """Draw structures from the population. Infinite crystals give cells of about 100 active sites."""
@@ -55,6 +72,13 @@ class DomainMatrix:
 
     def __repr__(self) -> str:
         return f'{type(self).__name__}: {self.description}'
+
+    def _remember(self, kind: str, **arguments: Any) -> None:
+        self._made_from = (kind, settings_to_json(arguments))
+
+    def _ingredients(self) -> tuple[str, dict[str, Any]]:
+        """The kind and the arguments of the recipe."""
+        return self._made_from or ('matrix', {'matrix': array_to_text(self.matrix), 'size': len(self.matrix)})
 
     def _region(self) -> Region:
         """The groups of sites by which compositions are reported."""

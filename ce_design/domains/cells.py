@@ -94,6 +94,14 @@ class SupercellDomain(_CellDomain):
             f'{"occupation" if by_occupation else "composition"} equally likely, over {region.description}'
         )
         self._average(tables, [cells], by_occupation, text)
+        self._remember(
+            'supercell',
+            hnf=hnf,
+            concentrations=concentrations,
+            ranges=ranges,
+            charges=charges,
+            per_site_class=per_site_class,
+        )
 
 
 class OrderedDomain(_CellDomain):
@@ -127,3 +135,4 @@ class OrderedDomain(_CellDomain):
             cells.append(_Cells(compositions, hnfs, multiplicities / multiplicities.sum() / len(allowed)))
         text = f'ordered structures of up to {max_size} primitive cells, over {region.description}'
         self._average(tables, cells, False, text)
+        self._remember('ordered', max_size=max_size, ranges=ranges, charges=charges, per_site_class=per_site_class)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from icet import ClusterSpace
@@ -72,17 +73,18 @@ class UniformCompositionDomain(_AlloyDomain):
         per_site_class: bool = False,
     ) -> None:
         tables = get_cluster_tables(cluster_space)
-        region = describe_region(
-            tables.lattice,
-            ranges=ranges,
-            charges=charges,
-            equalities=equalities,
-            inequalities=inequalities,
-            per_site_class=per_site_class,
-        )
+        constraints: dict[str, Any] = {
+            'ranges': ranges,
+            'charges': charges,
+            'equalities': list(equalities),
+            'inequalities': list(inequalities),
+            'per_site_class': per_site_class,
+        }
+        region = describe_region(tables.lattice, **constraints)
         self._polytopes = build_polytopes(region)
         text = f'infinite random alloys, uniform over {region.description}'
         self._average(tables, region, lambda variables: variables.uniform_moments(self._polytopes), text)
+        self._remember('uniform', **constraints)
 
     def _own_fractions(self, count: int, rng: np.random.Generator) -> Array:
         return np.sum([polytope.sample(count, rng) for polytope in self._polytopes], axis=0)
@@ -99,6 +101,7 @@ class FixedCompositionDomain(_AlloyDomain):
         region, self._fractions = locate_composition(tables, concentrations)
         text = f'the infinite random alloy with {region.description}'
         self._average(tables, region, lambda variables: variables.point_moments(self._fractions), text)
+        self._remember('fixed', concentrations=concentrations)
 
     def _own_fractions(self, count: int, rng: np.random.Generator) -> Array:
         return np.tile(self._fractions, (count, 1))
@@ -113,6 +116,7 @@ class AllStructuresDomain(FixedCompositionDomain):
         super().__init__(cluster_space, {g.name: dict.fromkeys(g.symbols, 1 / len(g.symbols)) for g in groups})
         # Every point function averages to zero, so the rounding noise can go.
         self._store(tables, self.matrix.round(12) + 0.0, 'all structures of the infinite crystal')
+        self._remember('all')
 
 
 class DirichletCompositionDomain(_AlloyDomain):
@@ -129,6 +133,7 @@ class DirichletCompositionDomain(_AlloyDomain):
         text = f'infinite random alloys near {region.description}, with sharpness {sharpness:g}'
         free = replace(region, constraints=())
         self._average(tables, free, lambda variables: variables.dirichlet_moments(self._parameters), text)
+        self._remember('dirichlet', concentrations=concentrations, sharpness=sharpness)
 
     def _own_fractions(self, count: int, rng: np.random.Generator) -> Array:
         return np.hstack([rng.dirichlet(self._parameters[part], count) for part in self._own_region.slices])
@@ -145,6 +150,7 @@ class IsotropicDomain(DomainMatrix):
             means = np.prod(squares[terms.clusters[0, :, 0], terms.functions], axis=1)
             np.add.at(diagonal, terms.columns, len(terms.clusters) * terms.weights * means)
         self._store(tables, np.diag(diagonal), 'correlations spread evenly in all directions')
+        self._remember('isotropic')
 
 
 def locate_composition(tables: ClusterTables, concentrations: BySpecies) -> tuple[Region, Array]:

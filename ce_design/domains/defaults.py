@@ -1,6 +1,7 @@
 """The domains that a designer uses when none is given."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -8,6 +9,7 @@ from icet import ClusterSpace
 
 from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
+from ce_design.candidates.recipes import array_to_text, pool_to_json
 from ce_design.compositions.cell_compositions import CellCompositions
 from ce_design.compositions.region import BySpecies, Region, describe_region
 from ce_design.domains.base import DomainMatrix
@@ -26,13 +28,12 @@ ORDERED_SIZE = 8
 class _AlloysLikeCandidates(DomainMatrix):
     """Infinite random alloys at the distinct compositions of a pool."""
 
-    def __init__(self, tables: ClusterTables, pool: StructurePool, measurable: Information | None) -> None:
+    def __init__(self, tables: ClusterTables, pool: StructurePool, unmeasured: Array) -> None:
         region = describe_region(tables.lattice)
         fractions = pool.fractions(region.groups)
         self._fractions = fractions[np.unique(hash_rows(fractions).round(10), return_index=True)[1]]
         vectors = AlloyPolynomials(tables, region).alloy_vectors(self._fractions)
-        if measurable is not None:
-            vectors -= vectors @ measurable.null_space @ measurable.null_space.T
+        vectors -= vectors @ unmeasured @ unmeasured.T
         text = f'random alloys at their {len(vectors):,} compositions'
         self._store(tables, second_moments(vectors, np.full(len(vectors), 1 / len(vectors))), text)
 
@@ -43,6 +44,30 @@ class _AlloysLikeCandidates(DomainMatrix):
         return sample_alloys(self.tables, self._region(), rng.choice(self._fractions, count), rng)
 
 
+class CandidateDomain(MixtureDomain):
+    """The ``distinct`` candidates, and random alloys without the orthonormal directions ``unmeasured``."""
+
+    def __init__(
+        self, tables: ClusterTables, pool: StructurePool, vectors: Array, distinct: Array, unmeasured: Array | None
+    ) -> None:
+        self._pool = pool
+        self._distinct = distinct
+        self._unmeasured = np.zeros((len(tables), 0)) if unmeasured is None else unmeasured
+        candidates = EmpiricalDomain._from_vectors(tables, pool, vectors, distinct.astype(float))
+        candidates.description = f'the {distinct.sum():,} candidates'
+        alloys = _AlloysLikeCandidates(tables, pool, self._unmeasured)
+        super().__init__([candidates, alloys], [1 - ALLOY_SHARE, ALLOY_SHARE])
+        self._reusable = False
+
+    def _ingredients(self) -> tuple[str, dict[str, Any]]:
+        return 'candidates', {
+            'structures': pool_to_json(self._pool),
+            'distinct': array_to_text(self._distinct, '?'),
+            'unmeasured': array_to_text(self._unmeasured),
+            'size': len(self.tables),
+        }
+
+
 def domain_of_candidates(
     tables: ClusterTables, pool: StructurePool, vectors: Array, distinct: Array, measurable: Information | None
 ) -> DomainMatrix:
@@ -50,9 +75,7 @@ def domain_of_candidates(
 
     Without a prior, the alloys count only as far as the candidates can measure them, so that τ is finite.
     """
-    own = EmpiricalDomain._from_vectors(tables, pool, vectors, distinct.astype(float))
-    own.description = f'the {distinct.sum():,} candidates'
-    return MixtureDomain([own, _AlloysLikeCandidates(tables, pool, measurable)], [1 - ALLOY_SHARE, ALLOY_SHARE])
+    return CandidateDomain(tables, pool, vectors, distinct, None if measurable is None else measurable.null_space)
 
 
 def domain_of_lattice(
@@ -73,4 +96,6 @@ def domain_of_lattice(
         parts.append(
             SupercellDomain(cluster_space, supercell, concentrations='uniform', ranges=ranges, charges=charges)
         )
-    return MixtureDomain(parts)
+    domain = MixtureDomain(parts)
+    domain._reusable = False
+    return domain

@@ -1,6 +1,7 @@
 """Domains made of given structures, or of other domains."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from icet import ClusterSpace
@@ -11,6 +12,7 @@ from ce_design._support.checks import check_amounts
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.adapters.structures import Structures, put_on_lattice
 from ce_design.adapters.trajectories import DataContainers, is_data_container, read_trajectories
+from ce_design.candidates.recipes import array_to_text, pool_to_json
 from ce_design.compositions.region import Region
 from ce_design.domains.base import DomainMatrix
 from ce_design.lattice.pool import StructurePool
@@ -62,6 +64,13 @@ class EmpiricalDomain(DomainMatrix):
         self._store(
             tables, second_moments(vectors, self.weights), f'{np.count_nonzero(self.weights):,} given structures'
         )
+        # A subclass derives its weights from something else, such as a fit, which the next round replaces.
+        self._reusable = type(self) is EmpiricalDomain
+
+    def _ingredients(self) -> tuple[str, dict[str, Any]]:
+        used = np.flatnonzero(self.weights)
+        pool = self._pool if len(used) == len(self._pool) else self._pool.take(used)
+        return 'empirical', {'structures': pool_to_json(pool), 'weights': array_to_text(self.weights[used])}
 
     def _draw(self, count: int, rng: np.random.Generator) -> StructurePool:
         return self._pool.take(rng.choice(len(self._pool), count, p=self.weights))
@@ -80,6 +89,10 @@ class MixtureDomain(DomainMatrix):
         matrix = np.tensordot(self.weights, [domain.matrix for domain in self.domains], 1)
         text = ' + '.join(f'{100 * w:.3g}% {domain.description}' for w, domain in zip(self.weights, self.domains))
         self._store(self.domains[0].tables, matrix, text)
+        self._reusable = all(domain._reusable for domain in self.domains)
+
+    def _ingredients(self) -> tuple[str, dict[str, Any]]:
+        return 'mixture', {'domains': [domain.recipe for domain in self.domains], 'weights': self.weights.tolist()}
 
     def _region(self) -> Region:
         return max((domain._region() for domain in self.domains), key=lambda region: len(region.groups))

@@ -1,10 +1,13 @@
 """What every domain promises, on every lattice."""
 
+import json
+
 import numpy as np
 import pytest
 from systems import paper, second_moments, small_pool, ternary
 
 import ce_design as cd
+from ce_design.domains.recipes import rebuild_domain
 
 
 def some_composition(cs):
@@ -58,6 +61,13 @@ def test_contract(cs, kind):
     np.testing.assert_array_equal(matrix, matrix.T)
     assert np.linalg.eigvalsh(matrix - np.outer(mean, mean))[0] > -1e-12
     assert type(domain).__name__ in str(domain) and len(domain.description) > 10
+
+    recipe = json.loads(json.dumps(domain.recipe))
+    rebuilt = rebuild_domain(cs, recipe)
+    np.testing.assert_allclose(rebuilt.matrix, matrix, rtol=0, atol=1e-12)
+    assert rebuilt.description == domain.description
+    assert recipe['reusable'] == (kind not in ('default', 'ground states'))
+    assert '"matrix"' not in json.dumps(recipe)
 
     pool = small_pool(cs)[:25]
     tau = cd.TrainingSetDesigner(cs, domain=domain).score(pool)
