@@ -16,6 +16,7 @@ from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import as_numbers, check_amounts, list_some
 from ce_design._support.parallel import one_thread
 from ce_design._support.reports import Report
+from ce_design._support.seeds import Seed, resolve_seed
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.adapters.structures import Structures, put_on_lattice
 from ce_design.compositions.hull import HullFinder, overall_fractions
@@ -129,8 +130,9 @@ class Fit(Report):
             height=HullFinder(fractions).heights(values[firsts]),
         )
 
-    def sample_parameters(self, n_samples: int, rng: np.random.Generator) -> Array:
+    def sample_parameters(self, n_samples: int, random_seed: Seed = None) -> Array:
         """Draws from the posterior, of shape (n_samples, p)."""
+        rng = np.random.default_rng(resolve_seed(random_seed))
         whitener = self._regression.information.whitener
         return self.parameters + self._noise * rng.standard_normal((n_samples, whitener.shape[1])) @ whitener.T
 

@@ -98,9 +98,10 @@ class CoupledPrior(Prior):
     def __post_init__(self) -> None:
         check_positive(self.width, 'width')
         if self.groups is not None:
-            if not all(isinstance(group, Iterable) for group in self.groups):
-                raise ValueError(f'groups is {self.groups!r}; give lists of orbit indices, such as [[1, 2], [5, 6]].')
-            groups = [[check_count(orbit, 'An orbit index', least=0) for orbit in group] for group in self.groups]
+            given = list(self.groups)
+            if not all(isinstance(group, Iterable) for group in given):
+                raise ValueError(f'groups is {given!r}; give lists of orbit indices, such as [[1, 2], [5, 6]].')
+            groups = [[check_count(orbit, 'An orbit index', least=0) for orbit in group] for group in given]
             object.__setattr__(self, 'groups', tuple(tuple(dict.fromkeys(group)) for group in groups))
 
     def get_matrix(self, cluster_space: ClusterSpace) -> Array:

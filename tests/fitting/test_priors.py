@@ -36,3 +36,7 @@ def test_coupled_prior_ties_the_inner_layers_by_default():
     for orbit, is_tied in zip(cs.orbit_list.orbits, tied[1:]):
         own = np.array(orbit.representative_cluster.positions)[:, 2]
         assert is_tied == (own.min() > heights.min() + 0.1 and own.max() < heights.max() - 0.1)
+
+
+def test_groups_may_come_from_an_iterator():
+    assert cd.CoupledPrior(zip([0, 2], [1, 3])) == cd.CoupledPrior([[0, 1], [2, 3]])
