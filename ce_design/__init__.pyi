@@ -35,12 +35,12 @@ from .io.results import read_results as read_results
 from .lattice.parent import symmetrize_parent as symmetrize_parent
 from .lattice.pool import StructurePool as StructurePool
 from .mapping.structures import MappingError as MappingError
-from .plotting import plot_domain_matrix as plot_domain_matrix
-from .plotting import plot_history as plot_history
-from .plotting import plot_hull as plot_hull
-from .plotting import plot_learning_curve as plot_learning_curve
-from .plotting import plot_parity as plot_parity
-from .plotting import plot_tau_vs_composition as plot_tau_vs_composition
+from .plotting.designs import plot_domain_matrix as plot_domain_matrix
+from .plotting.designs import plot_history as plot_history
+from .plotting.designs import plot_learning_curve as plot_learning_curve
+from .plotting.designs import plot_tau_vs_composition as plot_tau_vs_composition
+from .plotting.fits import plot_hull as plot_hull
+from .plotting.fits import plot_parity as plot_parity
 from .search.selection import select_rows as select_rows
 from .search.solver import RowSelection as RowSelection
 

@@ -2,7 +2,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from ase.build import bulk
-from icet import ClusterSpace
+from icet import ClusterExpansion, ClusterSpace
 from systems import icet_vectors, paper, small_pool, sublattices
 
 import ce_design as cd
@@ -47,3 +47,10 @@ def test_triangles_sublattices_and_many_species():
     assert [text.get_text() for text in ax.texts] == ['Ag', 'Au', 'Pd']
     cs = ClusterSpace(bulk('Ag', a=4.0), [3.0], ['Ag', 'Au', 'Cu', 'Pd'])
     assert len(cd.plot_tau_vs_composition(cd.TrainingSetDesigner(cs), small_pool(cs)).lines) == 4
+
+
+def test_the_hull_of_a_plain_cluster_expansion():
+    model, pool = ClusterExpansion(paper(), np.eye(9)[2] * 0.1), cd.enumerate_candidates(paper(), 4)
+    fractions, energies = cd.plot_hull(model, pool).lines[-1].get_data()
+    # With nearest-neighbour pairs alone, the best order has the correlation −1/3, and the pure metals +1.
+    assert energies[fractions == 0.5].min() == pytest.approx(-100 * 4 / 3)

@@ -1,0 +1,1 @@
+"""Pictures of designs, domains and fits, with no logic of their own."""
