@@ -9,11 +9,16 @@ from numpy.typing import ArrayLike
 
 from ce_design._support.arrays import Array
 
+# A matrix that was saved or summed in another order is off by less than this share of its largest entry.
+MATRIX_ROUNDING = 1e-9
+
 
 def list_some(items: Sequence[object], most: int = 8) -> str:
     """The first few items, and how many more there are."""
-    more = f' and {len(items) - most} more' if len(items) > most else ''
-    return ', '.join(map(str, items[:most])) + more or 'none'
+    if not len(items):
+        return 'none'
+    text = ', '.join(map(str, items[:most]))
+    return f'{text} and {len(items) - most} more' if len(items) > most else text
 
 
 def check_count(value: Any, name: str, least: int = 1) -> int:
@@ -61,7 +66,7 @@ def check_semidefinite(values: ArrayLike, size: int, name: str) -> Array:
         )
     if not np.isfinite(matrix).all():
         raise ValueError(f'The {name} holds NaN or infinity; give finite numbers.')
-    tolerance = 1e-9 * np.abs(matrix).max()
+    tolerance = MATRIX_ROUNDING * np.abs(matrix).max()
     if np.abs(matrix - matrix.T).max() > tolerance:
         raise ValueError(f'The {name} is not symmetric; give a symmetric, positive semidefinite matrix.')
     matrix = (matrix + matrix.T) / 2

@@ -11,7 +11,13 @@ _progress_shown = ContextVar('progress_shown', default=False)
 
 @contextmanager
 def show_progress() -> Iterator[None]:
-    """Within this context, work that takes over a second shows a progress bar on standard error."""
+    """Within this context, work that takes over a second shows a progress bar on standard error.
+
+    Yields
+    ------
+    None
+        Use it as ``with cd.show_progress(): ...``.
+    """
     token = _progress_shown.set(True)
     try:
         yield
