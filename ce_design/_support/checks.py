@@ -70,7 +70,9 @@ def check_semidefinite(values: ArrayLike, size: int, name: str) -> Array:
     if np.abs(matrix - matrix.T).max() > tolerance:
         raise ValueError(f'The {name} is not symmetric; give a symmetric, positive semidefinite matrix.')
     matrix = (matrix + matrix.T) / 2
-    lowest = np.linalg.eigvalsh(matrix)[0]
+    # Most priors are diagonal, and in a wide space their eigenvalues would take seconds.
+    is_diagonal = np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal())
+    lowest = matrix.diagonal().min() if is_diagonal else np.linalg.eigvalsh(matrix)[0]
     if lowest < -tolerance:
         raise ValueError(
             f'The {name} is not positive semidefinite (it has the eigenvalue {lowest:.3g}); '
