@@ -1,4 +1,5 @@
 from ._support.progress import show_progress as show_progress
+from .adapters.cutoffs import propose_cluster_space as propose_cluster_space
 from .adapters.icet_files import read_cluster_space as read_cluster_space
 from .adapters.icet_files import read_structure_container as read_structure_container
 from .adapters.site_classes import get_site_classes as get_site_classes
