@@ -1,6 +1,6 @@
 """A chosen batch of structures, with its τ, its certificate and its files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
@@ -78,6 +78,10 @@ class Design(Report):
         How the candidates were enumerated or generated.
     sigma
         The designer's noise in eV per site, or ``None`` if it had none.
+    candidates
+        What ``select`` picked from, which a campaign keeps for later rounds. Empty in a design that was read.
+    domain_is_given
+        Whether the designer was given its domain, which later rounds of a campaign then keep.
     versions
         The versions of the packages that made the design.
     """
@@ -97,6 +101,8 @@ class Design(Report):
     n_base_structures: int
     settings: dict[str, Any]
     sigma: float | None = None
+    candidates: Sequence[Atoms] = ()
+    domain_is_given: bool = False
     versions: dict[str, str] = field(default_factory=lambda: _versions())
 
     def __len__(self) -> int:
