@@ -21,12 +21,12 @@ from ce_design._support.parallel import one_thread
 from ce_design._support.seeds import Seed, resolve_seed
 from ce_design.linear_model.basis import WhitenedBasis
 from ce_design.linear_model.tau import Objective
+from ce_design.linear_model.tolerances import MAX_PARAMETERS
 from ce_design.linear_model.updates import greedy_order
 from ce_design.search.bracket import Bracket
 from ce_design.search.problem import Limits, RowPool
 from ce_design.search.solver import RowSelection, SearchOptions, solve
 
-MAX_PARAMETERS = 5000
 FINITE = 1e300
 QUICK = SearchOptions(random_seed=0, effort=0.3)
 
