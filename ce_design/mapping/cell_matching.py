@@ -1,6 +1,11 @@
-"""Which supercells of the lattice could have relaxed into a given cell, whatever its orientation."""
+"""Which supercells of the lattice could have relaxed into a given cell, whatever its orientation.
 
-from dataclasses import dataclass
+A supercell is given by an integer matrix M, whose rows are its periodic vectors in the primitive basis. The parent's
+reflection with Miller indices g has the indices h = Mg in the supercell. So three reflections (two for a slab) that
+are found again in the structure give M. A large cell could be very many supercells, but has few strong reflections.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -8,113 +13,186 @@ from ase.geometry import complete_cell, minkowski_reduce
 
 from ce_design._support.arrays import Array
 from ce_design.lattice.lattice import VACUUM_THICKNESS, Lattice, widest_gaps
+from ce_design.mapping.sites import Sites
 
-# Logarithmic limits on the change of scale, and on the change of shape along any direction.
-# The Bain path from fcc to bcc reaches a shape change of 0.23.
-MAX_DILATION, MAX_STRAIN = 0.23, 0.17
-LAYER_STRAINS = np.linspace(-0.15, 0.15, 7)
+# In Å: a gap this wide is taken for vacuum, since users run with less of it than the parent has.
+THINNEST_VACUUM = 0.6 * VACUUM_THICKNESS
+# In Å³: a cell with less volume is flat.
+FLAT_CELL = 1e-6
+# A cell whose reflections have at most this many candidates each is searched exhaustively.
+MAX_CANDIDATES = 128
+# In a larger cell, only the strongest candidates are tried, and only those with this share of the expected intensity.
+N_STRONGEST, WEAKEST_INTENSITY = 48, 0.25
+# In Å: the RMS displacement that damps the expected intensities, and the closest lattice planes that outlast it.
+TYPICAL_DISPLACEMENT, CLOSEST_PLANES = 0.4, 1.0
+# Reflections fix a cell well if each leaves the span of the others by at least this sine.
+LEAST_SINE = 0.5
+# The atoms are binned on a grid with this many points per wavelength, and this many at most.
+BINS_PER_WAVE, MAX_BINS = 4, 20_000_000
 
 
-@dataclass(frozen=True)
-class Placement:
-    """A supercell ``matrix``, the linear map from the structure onto it, and how much that map distorts."""
+class Frame(NamedTuple):
+    """A structure's reduced periodic vectors, its positions with any slab or particle in one piece, and its atoms."""
 
-    matrix: Array
-    transform: Array
-    strain: float
-    dilation: float
+    vectors: Array
+    positions: Array
+    numbers: Array
 
 
-def periodic_frame(lattice: Lattice, structure: Atoms) -> tuple[Array, Array]:
-    """Return a structure's reduced periodic vectors, and its positions with any slab in one piece."""
-    cell, positions = complete_cell(structure.cell), structure.positions
+def periodic_frame(lattice: Lattice, structure: Atoms) -> Frame:
+    """Find the directions in which a structure repeats; the lattice says how many there are."""
+    cell = complete_cell(structure.cell)
+    numbers = structure.numbers.astype(np.int64)
     n_open = int(np.sum(~lattice.periodic))
-    present = structure.cell.lengths() > 0
-    if abs(np.linalg.det(cell)) < 1e-6 or present.sum() < 3 - n_open:
+    has_vector = structure.cell.lengths() > 0
+    if abs(np.linalg.det(cell)) < FLAT_CELL or has_vector.sum() < 3 - n_open:
         raise ValueError('it has no cell; give it one')
     if n_open == 0:
-        return np.array(minkowski_reduce(cell)[0]), positions
-    scaled = positions @ np.linalg.inv(cell)
+        return Frame(np.array(minkowski_reduce(cell)[0]), structure.positions, numbers)
+
+    scaled = structure.positions @ np.linalg.inv(cell)
     gaps, gathered = widest_gaps(cell, scaled)
-    unbounded = ~present | (~structure.pbc & structure.pbc.any())
-    is_open = np.isin(range(3), np.argsort(-np.where(unbounded, np.inf, gaps), kind='stable')[:n_open])
-    straddles = is_open & present & (gaps > 0.6 * VACUUM_THICKNESS)
+    stated_open = ~has_vector | (~structure.pbc & structure.pbc.any())
+    most_open_first = np.argsort(-np.where(stated_open, np.inf, gaps), kind='stable')
+    is_open = np.isin(range(3), most_open_first[:n_open])
+    has_vacuum = is_open & has_vector & (gaps > THINNEST_VACUUM)
     reduced = np.array(minkowski_reduce(cell, pbc=~is_open)[0])
-    return reduced[~is_open], np.where(straddles, gathered, scaled) @ cell
+    return Frame(reduced[~is_open], np.where(has_vacuum, gathered, scaled) @ cell, numbers)
 
 
-def measure_placements(lattice: Lattice, vectors: Array, matrices: Array) -> list[Placement]:
-    """The placements of ``vectors`` onto rows of supercell ``matrices``, within the limits, mildest first."""
-    n_periodic = len(vectors)
-    own_axes = np.linalg.svd(vectors)[2]
-    lattice_axes = np.linalg.svd(lattice.cell[lattice.periodic])[2] if n_periodic < 3 else np.eye(3)
-    maps = np.linalg.pinv(vectors) @ (matrices @ lattice.cell)
-    stretches = np.log(np.maximum(np.linalg.svd(maps, compute_uv=False)[:, :n_periodic], 1e-9))
-    dilations = stretches.mean(axis=1)
-    shapes = stretches - dilations[:, None]
-    strains = np.linalg.norm(shapes, axis=1)
-    allowed = (np.abs(shapes).max(axis=1) <= MAX_STRAIN) & (np.abs(dilations) <= MAX_DILATION)
-    placements = []
-    for k in np.flatnonzero(allowed):
-        matrix = np.eye(3, dtype=np.int64)
-        matrix[lattice.periodic] = matrices[k]
-        if n_periodic == 2:
-            # A slab may lie either way up, and its cell does not show how its layers have spread.
-            normal = np.outer(own_axes[2], lattice_axes[2]) * np.exp(dilations[k])
-            across = [(sign * np.exp(spread) * normal, spread) for spread in LAYER_STRAINS for sign in (1, -1)]
-        else:
-            across = [(own_axes[n_periodic:].T @ own_axes[n_periodic:], 0.0)]
-        for extra, spread in across:
-            placements.append(Placement(matrix, maps[k] + extra, np.hypot(strains[k], spread / 2), dilations[k]))
-    return sorted(placements, key=lambda placement: placement.strain)
-
-
-def aligned_placements(lattice: Lattice, vectors: Array, sizes: list[int]) -> list[Placement]:
-    """The placements that need no rotation."""
+def count_primitive_cells(lattice: Lattice, vectors: Array) -> float:
+    """The volume, area or length that ``vectors`` span, in primitive cells."""
     own = lattice.cell[lattice.periodic]
-    scaled = vectors @ np.linalg.pinv(own)
-    matrices = np.zeros((len(sizes), len(vectors), 3), dtype=np.int64)
-    for matrix, size in zip(matrices, sizes):
-        matrix[:, lattice.periodic] = np.rint(scaled * _scale(own, vectors, size))
-    fitting = np.rint(np.abs(np.linalg.det(matrices[:, :, lattice.periodic]))) == sizes
-    return measure_placements(lattice, vectors, matrices[fitting])
+    return float(np.sqrt(np.linalg.det(vectors @ vectors.T) / np.linalg.det(own @ own.T)))
 
 
-def rotated_placements(lattice: Lattice, vectors: Array, size: int, strain: float) -> list[Placement]:
-    """The placements on ``size`` cells in any orientation, up to symmetry and a given change of shape."""
+def aligned_supercells(lattice: Lattice, vectors: Array, sizes: range) -> Array:
+    """The supercells, with one of these numbers of primitive cells, that lie along ``vectors`` as they are."""
+    scaled = vectors @ np.linalg.pinv(lattice.cell[lattice.periodic])
+    scales = (np.array(sizes) / count_primitive_cells(lattice, vectors)) ** (1 / len(vectors))
+    matrices = np.rint(scales[:, None, None] * scaled).astype(np.int64)
+    return matrices[_sizes_of(matrices) == np.array(sizes)]
+
+
+def rotated_supercells(sites: Sites, frame: Frame, sizes: range, strain: float) -> Array:
+    """The supercells of these sizes that fit in any orientation within about this strain, one of each kind."""
+    lattice = sites.lattice
     own = lattice.cell[lattice.periodic]
-    scaled = vectors * _scale(own, vectors, size)
-    lengths = np.linalg.norm(scaled, axis=1)
-    reach = np.ceil(lengths.max() * np.exp(strain) * np.linalg.norm(np.linalg.pinv(own), axis=0)).astype(int)
-    grid = np.indices(2 * reach + 1).reshape(len(own), -1).T - reach
-    points = np.zeros((len(grid), 3), dtype=np.int64)
-    points[:, lattice.periodic] = grid
-    norms = np.linalg.norm(points @ lattice.cell, axis=1)
-    shells = [points[(norms > length * np.exp(-strain)) & (norms < length * np.exp(strain))] for length in lengths]
+    volumes = np.array([sizes[0], sizes[-1]]) / count_primitive_cells(lattice, frame.vectors)
+    # The least and the largest ratio between a reflection's wavenumber in the structure and in the parent.
+    ratios = volumes ** (1 / len(own)) * np.exp([-strain, strain])
 
-    codes = shells[0] @ lattice.symmetry.rotations @ (4096 ** np.arange(3))
-    matrices = shells[0][codes[0] == codes.max(axis=0)][:, None] if codes.size else shells[0][:, None]
-    for axis in range(1, len(vectors)):
-        products = (matrices @ lattice.cell) @ (shells[axis] @ lattice.cell).T
-        slack = np.expm1(2 * strain) * lengths[:axis] * lengths[axis]
-        fits = np.all(np.abs(products - (scaled[:axis] @ scaled[axis])[:, None]) <= slack[:, None], axis=1)
-        if axis == 2:
-            fits &= np.abs(np.cross(matrices[:, 0], matrices[:, 1]) @ shells[axis].T) == size
-        earlier, added = np.nonzero(fits)
-        matrices = np.concatenate([matrices[earlier], shells[axis][added, None]], axis=1)
-    fitting = np.rint(np.abs(np.linalg.det(matrices[:, :, lattice.periodic]))) == size
-    return measure_placements(lattice, vectors, matrices[fitting])
+    reflections = _lowest_reflections(own)
+    candidates = [_shell(frame.vectors, length * ratios) for length in _wavenumbers(reflections, own)]
+    if max(map(len, candidates)) > MAX_CANDIDATES:
+        reflections, candidates = _strong_candidates(sites, frame, ratios)
+
+    waves = reflections @ np.linalg.pinv(own).T
+    indices = _combine(waves, candidates, frame.vectors, strain)
+    exact = (np.linalg.inv(reflections) @ indices).transpose(0, 2, 1)
+    matrices = np.rint(exact).astype(np.int64)
+    is_whole = np.isclose(exact, matrices).all(axis=(1, 2))
+    return _one_of_each_kind(lattice, matrices[is_whole & np.isin(_sizes_of(matrices), sizes)])
 
 
-def plausible_sizes(lattice: Lattice, vectors: Array, least: int, most: int) -> list[int]:
-    """The numbers of primitive cells, from ``least`` to ``most``, that the volume allows, likeliest first."""
-    own = lattice.cell[lattice.periodic]
-    volume = _scale(own, vectors, 1) ** -len(own)
-    spread = np.exp(len(own) * MAX_DILATION)
-    sizes = range(max(least, int(np.ceil(volume / spread))), int(min(most, volume * spread)) + 1)
-    return sorted(sizes, key=lambda size: abs(np.log(size / volume)))
+def _sizes_of(matrices: Array) -> Array:
+    return np.rint(np.abs(np.linalg.det(matrices))).astype(np.int64)
 
 
-def _scale(own: Array, vectors: Array, size: int) -> float:
-    """The factor that gives ``vectors`` the volume, or area, of ``size`` primitive cells."""
-    return float((size**2 * np.linalg.det(own @ own.T) / np.linalg.det(vectors @ vectors.T)) ** (0.5 / len(own)))
+def _wavenumbers(indices: Array, vectors: Array) -> Array:
+    """One over the distance between the planes with these Miller indices, in 1/Å."""
+    return np.linalg.norm(indices @ np.linalg.pinv(vectors).T, axis=1)
+
+
+def _lowest_reflections(own: Array) -> Array:
+    """The Miller indices, as rows, of the shortest basis of the reciprocal lattice."""
+    n_periodic = len(own)
+    reciprocal = np.zeros((3, 3))
+    reciprocal[:n_periodic] = np.linalg.pinv(own).T
+    axes = minkowski_reduce(complete_cell(reciprocal), pbc=np.arange(3) < n_periodic)[1]
+    return np.array(axes, dtype=np.int64)[:n_periodic, :n_periodic]
+
+
+def _shell(vectors: Array, bounds: Array) -> Array:
+    """The Miller indices of all reflections with a wavenumber between two bounds."""
+    reach = np.floor(bounds[1] * np.linalg.norm(vectors, axis=1)).astype(int)
+    if np.prod(BINS_PER_WAVE * reach + 1.0) > MAX_BINS:
+        raise ValueError('its cell is too large to search for its orientation; give it in that of the parent cell')
+    indices = np.indices(2 * reach + 1).reshape(len(vectors), -1).T - reach
+    lengths = _wavenumbers(indices, vectors)
+    return indices[(lengths > bounds[0]) & (lengths <= bounds[1])]
+
+
+def _intensities(vectors: Array, positions: Array, weights: Array, indices: Array) -> Array:
+    """The squared structure factor of each reflection, which is 1 where all the weight scatters in phase."""
+    bins = BINS_PER_WAVE * np.abs(indices).max(axis=0, initial=0) + 1
+    places = np.rint(positions @ np.linalg.pinv(vectors) * bins).astype(np.int64) % bins
+    density = np.zeros(bins, dtype=np.float32)
+    np.add.at(density, tuple(places.T), weights / weights.sum())
+    return np.abs(np.fft.fftn(density)[tuple(indices.T)]) ** 2
+
+
+def _strong_candidates(sites: Sites, frame: Frame, ratios: Array) -> tuple[Array, list[Array]]:
+    """The parent's strongest independent reflections, and for each the structure's that could be it."""
+    own = sites.lattice.cell[sites.lattice.periodic]
+    rigid = sites.rigid_atoms(frame.numbers)
+    hosts = sites.hosts[:, frame.numbers[rigid]]
+    filling = np.sum(hosts / hosts.sum(axis=0), axis=1)
+
+    # Twice the lowest wavenumbers leaves enough directions to choose from, however small the cell.
+    reach = max(1 / CLOSEST_PLANES, 2 * _wavenumbers(_lowest_reflections(own), own).max())
+    indices = _shell(own, np.array([0, reach]))
+    lengths = _wavenumbers(indices, own)
+    debye_waller = np.exp(-((2 * np.pi * lengths * TYPICAL_DISPLACEMENT) ** 2) / 3)
+    expected = _intensities(own, sites.positions, filling, indices) * debye_waller
+
+    chosen = []
+    directions = indices @ np.linalg.pinv(own).T / lengths[:, None]
+    for _ in own:
+        sines = np.linalg.norm(directions, axis=1)
+        chosen.append(int(np.argmax(np.where(sines > LEAST_SINE, expected, -1))))
+        axis = directions[chosen[-1]] / sines[chosen[-1]]
+        directions -= np.outer(directions @ axis, axis)
+
+    candidates = []
+    for reflection in chosen:
+        shell = _shell(frame.vectors, lengths[reflection] * ratios)
+        found = _intensities(frame.vectors, frame.positions[rigid], np.ones(len(rigid)), shell)
+        strongest = np.argsort(-found, kind='stable')[:N_STRONGEST]
+        candidates.append(shell[strongest[found[strongest] > WEAKEST_INTENSITY * expected[reflection]]])
+    return indices[chosen], candidates
+
+
+def _combine(waves: Array, candidates: list[Array], vectors: Array, strain: float) -> Array:
+    """Each choice of one candidate per wave that keeps the waves' angles and ratios, as far as strain allows."""
+    found = [indices @ np.linalg.pinv(vectors).T for indices in candidates]
+    choices = np.arange(len(found[0]))[:, None]
+    for new in range(1, len(waves)):
+        fits = np.ones((len(choices), len(found[new])), dtype=bool)
+        for earlier in range(new):
+            angles, ratios = _compare(found[earlier], found[new])
+            ideal_angle, ideal_ratio = _compare(waves[[earlier]], waves[[new]])
+            # Stretching by e^s along one axis and by e^−s along another changes both by at most 2s.
+            similar = (np.abs(angles - ideal_angle) <= 2 * strain) & (np.abs(ratios - ideal_ratio) <= 2 * strain)
+            fits &= similar[choices[:, earlier]]
+        kept, added = np.nonzero(fits)
+        choices = np.column_stack([choices[kept], added])
+    return np.stack([indices[column] for indices, column in zip(candidates, choices.T)], axis=1)
+
+
+def _compare(first: Array, second: Array) -> tuple[Array, Array]:
+    """The angle, and the logarithm of the ratio of lengths, between each vector of one set and each of another."""
+    first_lengths = np.linalg.norm(first, axis=1)[:, None]
+    second_lengths = np.linalg.norm(second, axis=1)
+    cosines = first @ second.T / (first_lengths * second_lengths)
+    return np.arccos(np.clip(cosines, -1, 1)), np.log(first_lengths / second_lengths)
+
+
+def _one_of_each_kind(lattice: Lattice, matrices: Array) -> Array:
+    """Drop the supercells that a rotation of the lattice turns into another of the list."""
+    n_periodic = matrices.shape[1]
+    rotations = np.unique(lattice.symmetry.rotations[:, lattice.periodic][:, :, lattice.periodic], axis=0)
+    # Two fixed random vectors hash a matrix M as u·M·v.
+    left, right = np.random.default_rng(0).integers(1 << 62, size=(2, n_periodic))
+    hashes = (left @ matrices) @ (rotations @ right).T
+    return matrices[np.unique(hashes.max(axis=1), return_index=True)[1]]

@@ -1,224 +1,247 @@
-"""Map a relaxed, rotated or rounded structure onto the lattice, or say why that is not possible."""
+"""Map a relaxed, rotated or rounded structure onto the lattice, or say why that is not possible.
 
-from dataclasses import dataclass
-from functools import cached_property
+Many placements are screened with a few atoms each, and the promising ones are read in full. The reading with the least
+misfit is the answer if it is within the limits and has no rival. A reading past the limits competes like any other,
+so that a structure which left the lattice is refused, and not forced into the second best arrangement.
+"""
+
+from collections.abc import Iterable
 
 import numpy as np
 from ase import Atoms
-from ase.data import chemical_symbols
-from ase.geometry import minkowski_reduce
+from scipy.linalg import orthogonal_procrustes
 
 from ce_design._support.arrays import Array
-from ce_design._support.compilation import compiled
 from ce_design.lattice.equivalence import structure_keys
-from ce_design.lattice.lattice import Lattice, shortest_distance
 from ce_design.lattice.pool import StructurePool
-from ce_design.lattice.supercells import cell_index, count_cells, hermite_normal_form
 from ce_design.mapping.cell_matching import (
-    MAX_DILATION,
-    MAX_STRAIN,
-    Placement,
-    aligned_placements,
+    Frame,
+    aligned_supercells,
+    count_primitive_cells,
     periodic_frame,
-    plausible_sizes,
-    rotated_placements,
+    rotated_supercells,
 )
-from ce_design.mapping.ideal import read_ideal
+from ce_design.mapping.ideal import ON_LATTICE
+from ce_design.mapping.limits import MappingLimits, Relaxation
+from ce_design.mapping.placements import (
+    Placements,
+    at_any_origin,
+    at_own_origin,
+    on_supercells,
+    particle_placements,
+    turned_particles,
+)
+from ce_design.mapping.readings import Reading, find_fault, read
+from ce_design.mapping.sites import Sites
 
-# Limits on the largest and the RMS displacement, as shares of the shortest distance between sites.
-MAX_DISPLACEMENT, MAX_RMS_DISPLACEMENT = 0.45, 0.17
-# In Å: an adsorbate on a bridge site lies just over this far from a hollow.
-DISPLACEMENT_CAP = 0.8
 # A second reading is a rival if its misfit is within this factor, plus this margin, of the best.
 RIVAL_FACTOR, RIVAL_MARGIN = 1.15, 2e-3
-MAX_ATOMS = 5000
+# A structure that fits this well where it is needs no search of other orientations.
+GOOD_MISFIT = 0.1
+# Most cells are strained less than this, so a narrow search comes first.
+USUAL_STRAIN = 0.08
+# The search goes this far past the limit on strain, which takes in bcc for fcc, to say what a refused cell needs.
+STRAIN_MARGIN = 0.07
+# Placements are screened with this many atoms, whose squared displacements may be this many times the average.
+N_PROBES, PROBE_EXCESS = 16, 2.0
+# These bound the time and memory of one structure: its size, and the placements that are screened and read.
+MAX_ATOMS, MAX_SITES = 5000, 50_000
+MAX_SCREENED, MAX_READ = 150_000, 600
 
 
-@dataclass(frozen=True)
-class Reading:
-    """One way to lay a structure on the lattice."""
+def map_relaxed(
+    sites: Sites, structure: Atoms, limits: MappingLimits, hint: StructurePool | None = None
+) -> tuple[StructurePool, Relaxation]:
+    """Return the ideal structure as a pool of one, and how far it lies. Of equally good readings, ``hint`` wins.
 
-    hnf: Array
-    occupation: Array
-    misfit: float
-    in_place: bool
+    The structure holds no vacancies, and only elements that some site takes. A ValueError's text completes
+    'Structure i: …'.
+    """
+    frame = periodic_frame(sites.lattice, structure)
+    sizes = _plausible_sizes(sites, frame, limits, structure.get_chemical_formula())
+    search = _Search(sites, frame, limits)
+    if sites.lattice.periodic.any():
+        search.try_supercells(sizes)
+    else:
+        search.try_particle()
+    reading = search.decide(hint)
+    return _as_pool(sites, [reading]), reading.relaxation
 
 
-class Mapper:
-    """Maps structures onto one lattice. Every atom goes to the nearest site that allows its species."""
+def _plausible_sizes(sites: Sites, frame: Frame, limits: MappingLimits, formula: str) -> range:
+    """The numbers of primitive cells that both the atoms and the volume allow."""
+    fewest, most = _sizes_for_atoms(sites, frame.numbers)
+    n_periodic = len(frame.vectors)
+    if n_periodic == 0:
+        if not fewest <= 1 <= most:
+            raise ValueError(f'the sites of the particle cannot hold {formula}; check its atoms')
+        return range(1, 2)
+    if fewest > most:
+        raise ValueError(f'it is off the lattice: no supercell holds {formula}; check its atoms')
+    volume = count_primitive_cells(sites.lattice, frame.vectors)
+    leeway = np.exp(n_periodic * limits.dilation)
+    sizes = range(max(fewest, int(np.ceil(volume / leeway))), int(min(most, volume * leeway)) + 1)
+    if not sizes:
+        nearest = np.clip(round(volume), fewest, most)
+        raise ValueError(
+            f'no supercell of the lattice holds {formula} in about this volume: its scale changes by '
+            f'{np.log(volume / nearest) / n_periodic:.3f}, and `limits` allows dilation={limits.dilation:g}'
+        )
+    return sizes
 
-    def __init__(self, lattice: Lattice) -> None:
-        self._lattice = lattice
-        self._spacing = shortest_distance(lattice.parent)
-        self._max_displacement = min(MAX_DISPLACEMENT * self._spacing, DISPLACEMENT_CAP)
-        self._vacant_allowed = lattice.occupation_of[:, 0] >= 0
 
-    def map(self, structure: Atoms, hint: Atoms | None = None) -> StructurePool:
-        """Return the ideal structure as a pool of one. Of equally good readings, ``hint`` wins.
+def _sizes_for_atoms(sites: Sites, numbers: Array) -> tuple[int, int]:
+    """The fewest and the most primitive cells that these atoms can fill."""
+    elements = sites.hosts[:, 1:]
+    counts = np.bincount(numbers, minlength=sites.hosts.shape[1])[1:]
+    single_elements = np.eye(len(counts), dtype=bool)[counts > 0]
+    fewest, most = 1, max(MAX_SITES // len(elements), 1)
+    # The atoms of any group of elements must fit on the sites that take some, and fill those that take nothing else.
+    for group in [*{row.tobytes(): row for row in elements}.values(), elements.any(axis=0), *single_elements]:
+        n_atoms = int(counts[group].sum())
+        n_open = int(elements[:, group].any(axis=1).sum())
+        n_reserved = int(np.sum(sites.never_vacant & ~elements[:, ~group].any(axis=1)))
+        if n_open:
+            fewest = max(fewest, int(np.ceil(n_atoms / n_open)))
+        if n_reserved:
+            most = min(most, n_atoms // n_reserved)
+    return fewest, most
 
-        A ValueError's text completes 'Structure i: …'.
-        """
-        lattice = self._lattice
-        if not np.isfinite(structure.positions).all() or not np.isfinite(structure.cell.array).all():
-            raise ValueError('its positions or cell hold NaN or infinity')
-        foreign = set(structure.symbols) - {*lattice.species, 'X'}
-        if foreign:
-            raise ValueError(
-                f'it holds {", ".join(sorted(foreign))}, but the cluster space allows only {", ".join(lattice.species)}'
-            )
-        real = structure.numbers > 0
-        if not 0 < real.sum() <= MAX_ATOMS:
-            raise ValueError(f'it is off the ideal lattice with {real.sum()} atoms, and mapping takes 1 to {MAX_ATOMS}')
-        if not lattice.periodic.any():
-            raise ValueError('it is off the ideal lattice, and a particle cannot be mapped; give ideal positions')
-        vectors, positions = periodic_frame(lattice, structure[real])
-        numbers = structure.numbers[real].astype(np.int64)
-        sizes = plausible_sizes(lattice, vectors, *self._size_range(numbers))
-        if not sizes:
-            raise ValueError(
-                f'no supercell of the lattice holds {structure[real].get_chemical_formula()} in about this volume '
-                f'(lengths may change by {np.expm1(MAX_DILATION):.0%}); check its lattice and its atoms'
-            )
 
-        self._closest = np.inf
-        readings = self._read_all(aligned_placements(lattice, vectors, sizes), positions, numbers, [], True)
-        # A rival cannot be strained more than the best misfit, so the costly wide searches are rare.
-        for strain in (0.03, 0.08, MAX_STRAIN):
-            if any(reading.in_place and reading.misfit < 0.1 for reading in readings):
-                break
-            for size in sizes:
-                reach = min(strain, _rival_limit(readings))
-                self._read_all(rotated_placements(lattice, vectors, size, reach), positions, numbers, readings, False)
-            if _rival_limit(readings) <= strain:
-                break
-        return self._decide(readings, hint)
+class _Search:
+    """The readings of one structure that have been found so far."""
 
-    def _size_range(self, numbers: Array) -> tuple[int, int]:
-        """The fewest and the most primitive cells that these atoms can fill."""
-        allowed = self._lattice.occupation_of >= 0
-        least, most = 1, MAX_ATOMS * 100
-        singles = np.eye(len(chemical_symbols), dtype=bool)[np.unique(numbers)]
-        for species in np.vstack([allowed, allowed.any(axis=0), singles]):
-            n_atoms = int(species[numbers].sum())
-            hosts = int(np.any(allowed[:, 1:] & species[1:], axis=1).sum())
-            bound = int(np.sum(~np.any(allowed & ~species, axis=1) & ~self._vacant_allowed))
-            least = max(least, -(-n_atoms // max(hosts, 1)))
-            most = min(most, n_atoms // bound) if bound else most
-        return least, most
+    def __init__(self, sites: Sites, frame: Frame, limits: MappingLimits) -> None:
+        self._sites = sites
+        self._frame = frame
+        self._limits = limits
+        self._probes = np.random.default_rng(0).permutation(len(frame.numbers))[:N_PROBES]
+        self._readings: list[Reading] = []
+        self._least_misfit = np.inf
+        self._estimate_of_best = np.inf
+        self._n_screened = 0
+        self._gave_up = False
 
-    @cached_property
-    def _grid(self) -> tuple[Array, Array, Array]:
-        """A reduced primitive cell, in which rounding finds the nearest image; its inverse; its axes."""
-        cell, axes = minkowski_reduce(self._lattice.cell, pbc=self._lattice.periodic)
-        return np.array(cell), np.ascontiguousarray(np.linalg.inv(cell)), np.array(axes, dtype=np.int64)
-
-    def _read_all(
-        self, placements: list[Placement], positions: Array, numbers: Array, readings: list[Reading], aligned: bool
-    ) -> list[Reading]:
-        lattice = self._lattice
-        sites = lattice.basis @ lattice.cell
-        hosts = lattice.occupation_of[:, numbers] >= 0
-        # Each of a few atoms is tried on each site that it fits, since any one may be far displaced.
-        anchors = np.argsort(hosts.sum(axis=0), kind='stable')[:3]
-        for placement in placements:
-            distortion = placement.strain**2 + 0.25 * placement.dilation**2
-            if placement.strain > _rival_limit(readings):
-                break
-            hnf, moved = hermite_normal_form(placement.matrix), positions @ placement.transform
-            shifts = [sites[b] - moved[atom] for atom in anchors for b in np.flatnonzero(hosts[:, atom])]
-            for attempt, shift in enumerate([np.zeros(3), *shifts] if aligned else shifts):
-                occupation, rms, largest, drift = _assign(
-                    moved + shift, numbers, hnf, sites, *self._grid, lattice.occupation_of
-                )
-                if occupation.min() < 0:
-                    continue
-                self._closest = min(self._closest, largest)
-                if largest <= self._max_displacement and rms <= MAX_RMS_DISPLACEMENT * self._spacing:
-                    misfit = float(np.sqrt((rms / self._spacing) ** 2 + distortion))
-                    in_place = aligned and attempt == 0 and drift < MAX_RMS_DISPLACEMENT * self._spacing
-                    readings.append(Reading(hnf, occupation, misfit, in_place))
-        return readings
-
-    def _decide(self, readings: list[Reading], hint: Atoms | None) -> StructurePool:
-        if not readings and self._closest < np.inf:
-            raise ValueError(
-                f'it is off the lattice: at best an atom lies {self._closest:.2f} Å from its site (the limits are '
-                f'{self._max_displacement:.2f} Å, and {MAX_RMS_DISPLACEMENT * self._spacing:.2f} Å RMS)'
-            )
-        if not readings:
-            raise ValueError(
-                f'it is off the lattice: no supercell within {MAX_STRAIN:.0%} strain gives each atom its own site '
-                'on a sublattice that allows its species'
-            )
-        limit = _rival_limit(readings)
-        rivals = sorted((r for r in readings if r.misfit <= limit), key=lambda r: (not r.in_place, r.misfit))
-        pool = StructurePool.from_blocks(self._lattice, [(r.hnf, r.occupation[None]) for r in rivals])
-        keys = structure_keys(pool)
-        if hint is not None and len(
-            hinted := np.flatnonzero(np.isin(keys, structure_keys(read_ideal(self._lattice, [hint])[0])))
+    def try_supercells(self, sizes: range) -> None:
+        """Search a crystal, slab or wire: first as it lies, then in any orientation."""
+        sites, frame = self._sites, self._frame
+        widest = self._limits.strain + STRAIN_MARGIN
+        if self._try_unturned(
+            on_supercells(sites, frame, aligned_supercells(sites.lattice, frame.vectors, sizes), widest)
         ):
-            return pool[hinted[:1]]
-        if not rivals[0].in_place and len(set(keys)) > 1:
+            return
+        for strain in (min(USUAL_STRAIN, widest), widest):
+            # No rival is strained by more than its misfit.
+            reach = min(strain, _rival_limit(self._least_misfit))
+            placements = on_supercells(sites, frame, rotated_supercells(sites, frame, sizes, reach), reach)
+            self._try(at_any_origin(sites, frame, placements))
+            if _rival_limit(self._least_misfit) <= strain:
+                break
+
+    def try_particle(self) -> None:
+        """Search a particle: first as it lies, then in any orientation."""
+        unturned = particle_placements(np.eye(3)[None], np.zeros((1, 3)), np.zeros(1))
+        if not self._try_unturned(unturned):
+            self._try(turned_particles(self._sites, self._frame, self._limits.dilation + STRAIN_MARGIN))
+
+    def _try_unturned(self, placements: Placements) -> bool:
+        """Read these placements at any origin, and say whether the structure fits well at its own."""
+        self._try([at_own_origin(self._sites, self._frame, placements)], unmoved=True)
+        self._try(at_any_origin(self._sites, self._frame, placements))
+        return any(r.in_place and r.misfit < GOOD_MISFIT and not r.n_flaws for r in self._rivals())
+
+    def _try(self, batches: Iterable[Placements], unmoved: bool = False) -> None:
+        """Read the placements that could rival the best reading, the likeliest first."""
+        for batch in batches:
+            batch = batch[batch.distortions <= _rival_limit(self._least_misfit) ** 2]
+            self._n_screened += len(batch)
+            estimates = self._estimate_misfits(batch)
+            for index in np.argsort(estimates, kind='stable'):
+                if estimates[index] > _rival_limit(max(self._least_misfit, self._estimate_of_best)):
+                    break
+                reading = read(self._sites, self._frame, batch[index], unmoved)
+                self._readings.append(reading)
+                if reading.misfit < self._least_misfit:
+                    self._least_misfit = reading.misfit
+                    self._estimate_of_best = estimates[index]
+                if len(self._readings) > MAX_READ:
+                    break
+            if self._n_screened > MAX_SCREENED or len(self._readings) > MAX_READ:
+                self._gave_up = True
+                return
+
+    def _estimate_misfits(self, batch: Placements) -> Array:
+        """A low estimate of each placement's misfit, from the probe atoms."""
+        numbers = self._frame.numbers[self._probes]
+        points = self._frame.positions[self._probes] @ batch.transforms + batch.shifts[:, None]
+        displacements = self._sites.nearest(points, numbers)[2]
+        displacements -= displacements.mean(axis=1, keepdims=True)
+        squares = np.sum(displacements**2, axis=2) / self._sites.element_spacings[numbers] ** 2
+        return np.sqrt(batch.distortions + squares.mean(axis=1) / PROBE_EXCESS)
+
+    def _rivals(self) -> list[Reading]:
+        """The best reading and its rivals: those in place first, then by misfit."""
+        rivals = [reading for reading in self._readings if reading.misfit <= _rival_limit(self._least_misfit)]
+        return sorted(rivals, key=lambda reading: (not reading.in_place, reading.misfit))
+
+    def _fault(self, reading: Reading) -> str | None:
+        return find_fault(self._sites, self._frame, reading, self._limits)
+
+    def decide(self, hint: StructurePool | None) -> Reading:
+        """The reading that the structure stands for."""
+        rivals = self._rivals()
+        if not rivals:
             raise ValueError(
-                'its mapping is ambiguous: different occupations of the lattice fit it about equally well; '
+                'it is off the lattice: no supercell fits it in any orientation, and `limits` allows '
+                f'strain={self._limits.strain:g}'
+            )
+        whole = [reading for reading in rivals if not reading.n_flaws]
+        if not whole:
+            raise ValueError(f'it is off the lattice: at best, {self._fault(rivals[0])}')
+
+        chosen, is_hinted = whole[0], False
+        if hint is not None:
+            hinted = np.flatnonzero(structure_keys(_as_pool(self._sites, whole)) == structure_keys(hint)[0])
+            if len(hinted):
+                chosen, is_hinted = whole[hinted[0]], True
+        fault = self._fault(chosen)
+        if fault:
+            raise ValueError(f'it is off the lattice: at best, {fault}')
+        if not (is_hinted or chosen.in_place) and (self._gave_up or self._disagree(whole)):
+            raise ValueError(
+                'its mapping is ambiguous: different occupations of the lattice may fit it about equally well; '
                 'give it in the orientation and origin of the parent cell'
             )
-        return pool[:1]
+        return chosen
+
+    def _disagree(self, readings: list[Reading]) -> bool:
+        """Whether these readings are not all the same arrangement."""
+        keys = structure_keys(_as_pool(self._sites, readings))
+        others = [reading for reading, key in zip(readings, keys) if key != keys[0]]
+        if self._sites.lattice.periodic.any():
+            return bool(others)
+        return not all(_related_by_symmetry(self._sites, readings[0], other) for other in others)
 
 
-def _rival_limit(readings: list[Reading]) -> float:
-    return RIVAL_FACTOR * min((reading.misfit for reading in readings), default=np.inf) + RIVAL_MARGIN
+def _rival_limit(misfit: float) -> float:
+    return RIVAL_FACTOR * misfit + RIVAL_MARGIN
 
 
-@compiled
-def _assign(
-    positions: Array, numbers: Array, hnf: Array, sites: Array, cell: Array, inverse: Array, axes: Array, table: Array
-) -> tuple[Array, float, float, float]:
-    """Put each atom on its nearest site, after removing the mean displacement.
+def _as_pool(sites: Sites, readings: list[Reading]) -> StructurePool:
+    return StructurePool.from_blocks(sites.lattice, [(r.hnf, r.occupation[None]) for r in readings])
 
-    Returns the occupations (−1 where that failed), the RMS and the largest displacement, and the shift.
+
+def _related_by_symmetry(sites: Sites, first: Reading, second: Reading) -> bool:
+    """Whether a rotation of a particle's sites turns one reading into the other.
+
+    The lattice knows only the symmetry that the particle shares with its box, which has no fivefold axis.
     """
-    occupation = np.empty(count_cells(hnf) * len(sites), dtype=np.int8)
-    drift, mean, rest, nearest = np.zeros(3), np.zeros(3), np.zeros(3), np.zeros(3)
-    whole = np.zeros(3, dtype=np.int64)
-    squares = largest = 0.0
-    for _ in range(3):
-        for site in range(len(occupation)):
-            occupation[site] = table[site % len(sites), 0]
-        filled = np.zeros(len(occupation), dtype=np.bool_)
-        squares = largest = 0.0
-        n_clashes = 0
-        for a in range(3):
-            drift[a], mean[a] = drift[a] + mean[a], 0.0
-        for atom in range(len(positions)):
-            shortest, home = np.inf, 0
-            for b in range(len(sites)):
-                if table[b, numbers[atom]] < 0:
-                    continue
-                for a in range(3):
-                    rest[a] = positions[atom, a] - drift[a] - sites[b, a]
-                for a in range(3):
-                    whole[a] = np.rint(rest[0] * inverse[0, a] + rest[1] * inverse[1, a] + rest[2] * inverse[2, a])
-                distance = 0.0
-                for a in range(3):
-                    rest[a] -= whole[0] * cell[0, a] + whole[1] * cell[1, a] + whole[2] * cell[2, a]
-                    distance += rest[a] ** 2
-                if distance < shortest:
-                    x = whole[0] * axes[0, 0] + whole[1] * axes[1, 0] + whole[2] * axes[2, 0]
-                    y = whole[0] * axes[0, 1] + whole[1] * axes[1, 1] + whole[2] * axes[2, 1]
-                    z = whole[0] * axes[0, 2] + whole[1] * axes[1, 2] + whole[2] * axes[2, 2]
-                    shortest, home = distance, cell_index(hnf, x, y, z) * len(sites) + b
-                    for a in range(3):
-                        nearest[a] = rest[a]
-            n_clashes += filled[home]
-            filled[home], occupation[home] = True, table[home % len(sites), numbers[atom]]
-            squares, largest = squares + shortest, max(largest, shortest)
-            for a in range(3):
-                mean[a] += nearest[a] / len(positions)
-            if n_clashes > 2 + atom // 8:
-                occupation[0] = -1
-                return occupation, np.inf, np.inf, np.inf
-    if n_clashes:
-        occupation[0] = -1
-    shift = np.sqrt(drift[0] ** 2 + drift[1] ** 2 + drift[2] ** 2)
-    return occupation, np.sqrt(squares / len(positions)), np.sqrt(largest), shift
+    arms = sites.positions - sites.positions.mean(axis=0)
+    rotation = orthogonal_procrustes(arms[first.atom_sites], arms[second.atom_sites])[0]
+    turned = arms @ rotation + sites.positions.mean(axis=0)
+    images, _, offsets = sites.nearest(turned, sites.hosts[:, 1:].argmax(axis=1) + 1)
+    return (
+        np.abs(offsets).max() < ON_LATTICE
+        and np.array_equal(sites.hosts[images], sites.hosts)
+        and np.array_equal(second.occupation[images], first.occupation)
+    )
