@@ -10,11 +10,15 @@ import numpy as np
 from icet import ClusterSpace
 
 from ce_design._support.arrays import Array
+from ce_design.adapters.archives import get_description
 from ce_design.adapters.counting import Block, Counter, build_counter, count_pool
 from ce_design.lattice.lattice import Lattice, fingerprint
 from ce_design.lattice.pool import StructurePool
+from ce_design.linear_model.tolerances import MAX_PARAMETERS
 
 MAX_TABLE_ENTRIES = 10**8
+# In Å. Before any cutoffs are chosen, a gap is judged by whether pairs of this length cross it.
+USUAL_CUTOFF = 8.0
 
 # Merging or pruning gives a cluster space a new orbit list, and copies share theirs.
 _known_tables: WeakKeyDictionary[Any, 'ClusterTables'] = WeakKeyDictionary()
@@ -113,6 +117,11 @@ def get_cluster_tables(cluster_space: ClusterSpace) -> ClusterTables:
     """Return the tables of a cluster space in its present state, checked against icet."""
     if not isinstance(cluster_space, ClusterSpace):
         raise TypeError(f'cluster_space is a {type(cluster_space).__name__}; give an icet ClusterSpace.')
+    if len(cluster_space) > MAX_PARAMETERS:
+        raise ValueError(
+            f'The cluster space has {len(cluster_space):,} parameters, but at most {MAX_PARAMETERS:,} are supported; '
+            'shorten the cutoffs, above all those of the highest orders.'
+        )
     key = cluster_space.orbit_list
     if key not in _known_tables:
         tables = _read(cluster_space)
@@ -127,7 +136,9 @@ def _read_lattice(cluster_space: ClusterSpace) -> Lattice:
     numbers = np.full((len(parent), max(map(len, maps))), -1, dtype=np.int64)
     for site, species in enumerate(maps):
         numbers[site, list(species.values())] = list(species)
-    return Lattice.from_parent(parent, numbers, cluster_space.symprec)
+    description = get_description(cluster_space)
+    cutoff = max(cluster_space.cutoffs, default=USUAL_CUTOFF)
+    return Lattice.from_parent(parent, numbers, cluster_space.symprec, description, cutoff)
 
 
 def _read(cluster_space: ClusterSpace) -> ClusterTables:

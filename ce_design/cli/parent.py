@@ -8,9 +8,8 @@ from ase.build import bulk
 from ase.data import atomic_numbers
 from icet import ClusterSpace
 
-from ce_design.adapters.icet_files import build_cluster_space, cluster_space_from_dict, cluster_space_to_dict
+from ce_design.adapters.cluster_spaces import build_cluster_space, with_cutoffs
 from ce_design.io.sources import read_structures
-from ce_design.lattice.parent import symmetrize_parent
 
 ONE_SUBLATTICE = ('sc', 'fcc', 'bcc', 'hcp', 'diamond')
 # Placeholder formulas: H marks the first sublattice and He the second.
@@ -24,7 +23,7 @@ def parse_cluster_space(arguments: Namespace, stored: ClusterSpace | None) -> Cl
             raise ValueError('The file already holds a cluster space; leave out --lattice, --structure and --species.')
         if arguments.cutoffs in (None, list(stored.cutoffs)):
             return stored
-        return cluster_space_from_dict(cluster_space_to_dict(stored) | {'cutoffs': arguments.cutoffs, 'steps': []})
+        return with_cutoffs(stored, arguments.cutoffs)
     given = {
         '--lattice or --structure': arguments.lattice or arguments.structure,
         '--species': arguments.species,
@@ -45,7 +44,7 @@ def parse_cluster_space(arguments: Namespace, stored: ClusterSpace | None) -> Cl
         raise ValueError(
             f'--species is {" ".join(arguments.species)}, so no site can vary; join species with commas, as in Ag,Pd.'
         )
-    return build_cluster_space(symmetrize_parent(parent, allowed), arguments.cutoffs, allowed)
+    return build_cluster_space(parent, arguments.cutoffs, allowed)
 
 
 def parse_numbers(text: str, lengths: tuple[int, ...], message: str) -> list[float]:

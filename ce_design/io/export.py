@@ -1,5 +1,6 @@
 """A structure on its way out to DFT: its id, and the form that DFT codes need."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,39 @@ from ase.io.formats import UnknownFileTypeError, filetype, ioformats
 
 from ce_design._support.atomic import staged
 from ce_design.lattice.equivalence import ID_KEY
+from ce_design.lattice.lattice import Lattice
+from ce_design.lattice.real_atoms import decorate, real_atoms
 
 IDEAL_FILE = 'ideal.extxyz'
+
+
+class Exporter:
+    """Writes the structures of one lattice in one format."""
+
+    def __init__(
+        self, lattice: Lattice, format: str, options: Mapping[str, Any], templates: Iterable[str | Path] = ()
+    ) -> None:
+        self.lattice = lattice
+        self.format = format
+        self.options = dict(options)
+
+    def write_folder(self, folder: Path, ideal: Atoms) -> None:
+        """Write one structure's folder: the input for DFT, and the ideal structure with its id."""
+        extensions = ioformats[self.format].extensions
+        name = {'vasp': 'POSCAR', 'aims': 'geometry.in'}.get(
+            self.format, f'structure.{(extensions or [self.format])[0]}'
+        )
+        with staged(folder, overwrite=False) as scratch:
+            scratch.mkdir()
+            bare = Atoms(ideal.numbers, ideal.positions, cell=ideal.cell, pbc=True, info={ID_KEY: ideal.info[ID_KEY]})
+            ase.io.write(scratch / IDEAL_FILE, bare)
+            if ideal.numbers.any():
+                write_structures(scratch / name, real_atoms(self.lattice, ideal), self.format, self.options)
+
+    def write_file(self, path: Path, ideals: Iterable[Atoms]) -> None:
+        """Write many structures into one file."""
+        convert = real_atoms if self.lattice.stand_ins else decorate
+        write_structures(path, [convert(self.lattice, ideal) for ideal in ideals], self.format, self.options)
 
 
 def for_dft(ideal: Atoms) -> Atoms:

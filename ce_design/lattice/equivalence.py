@@ -114,5 +114,5 @@ def _keys(hnfs: Array, hnf_ids: Array, starts: Array, occupations: Array, symmet
 
 def structure_ids(pool: StructurePool) -> list[str]:
     """Ids that are equal for equivalent structures, differ between lattices, and look like no number."""
-    salt = int(pool.lattice.fingerprint[:12], 16)
+    salt = int(pool.lattice.material_fingerprint[:12], 16)
     return [f'ce_{key >> 16 ^ salt:012x}' for key in structure_keys(pool).tolist()]

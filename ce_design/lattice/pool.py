@@ -1,6 +1,6 @@
 """Many structures, stored as cells and occupations."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -29,7 +29,10 @@ class StructurePool(Sequence):
     occupations
         All structures' occupations, end to end.
     settings
-        The arguments of the enumeration that made the pool; its structures are then all distinct.
+        The arguments of the enumeration or sampling that made the pool; its structures are then all distinct.
+    min_distance
+        The minimum distances in Å that the structures were made to keep: empty for none, and None if that is not
+        known.
     """
 
     lattice: Lattice
@@ -37,6 +40,7 @@ class StructurePool(Sequence):
     hnf_ids: Array
     occupations: Array
     settings: dict[str, Any] = field(default_factory=dict)
+    min_distance: Mapping[Any, float] | None = None
     _built: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -52,11 +56,13 @@ class StructurePool(Sequence):
     def join(cls, pools: Sequence['StructurePool']) -> 'StructurePool':
         """The structures of several pools on one lattice, in order."""
         firsts = np.cumsum([0, *(len(pool.hnfs) for pool in pools)])
+        rules = [pool.min_distance for pool in pools if len(pool)]
         return cls(
             pools[0].lattice,
             np.concatenate([pool.hnfs for pool in pools]),
             np.concatenate([pool.hnf_ids + first for pool, first in zip(pools, firsts)]),
             np.concatenate([pool.occupations for pool in pools]),
+            min_distance=rules[0] if rules and all(rule == rules[0] for rule in rules) else None,
         )
 
     def __len__(self) -> int:
@@ -98,7 +104,7 @@ class StructurePool(Sequence):
     @property
     def n_atoms(self) -> Array:
         """Each structure's number of real atoms."""
-        return self._total((self.lattice.numbers > 0)[..., None].astype(float))[:, 0].astype(np.int64)
+        return self._total(self.lattice.n_atoms[..., None].astype(float))[:, 0].astype(np.int64)
 
     def occupation(self, index: int | np.integer) -> Array:
         """One structure's occupations."""
