@@ -203,8 +203,8 @@ def construct(arguments: SpaceArguments, description: Description | None) -> Clu
 
 def check_cutoffs(parent: Atoms, cutoffs: Sequence[float]) -> None:
     """Refuse cutoffs that are no lengths, or that give too many clusters. A zero leaves its order out."""
-    if len(cutoffs) >= MAX_ORDER or not all(0 <= cutoff <= MAX_CUTOFF for cutoff in cutoffs):
-        raise ValueError(f'The cutoffs are {cutoffs}; give up to {MAX_ORDER - 1} lengths, from 0 to {MAX_CUTOFF:g} Å.')
+    if len(cutoffs) >= MAX_ORDER or not any(cutoffs) or not all(0 <= cutoff <= MAX_CUTOFF for cutoff in cutoffs):
+        raise ValueError(f'The cutoffs are {cutoffs}; give 1 to {MAX_ORDER - 1} lengths, up to {MAX_CUTOFF:g} Å.')
     density = len(parent) / parent.get_volume()
     for order, cutoff in enumerate(cutoffs, 2):
         n_neighbours = 4 / 3 * np.pi * cutoff**3 * density

@@ -13,11 +13,12 @@ from ce_design._support.arrays import Array
 from ce_design.adapters.archives import get_description
 from ce_design.adapters.counting import Block, Counter, build_counter, count_pool
 from ce_design.lattice.lattice import Lattice, fingerprint
+from ce_design.lattice.parent import SHORTEST_BOND
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.tolerances import MAX_PARAMETERS
 
 MAX_TABLE_ENTRIES = 10**8
-# In Å. Before any cutoffs are chosen, a gap is judged by whether pairs of this length cross it.
+# In Å. While a cluster space has only singlets, a gap is judged by whether pairs of this length cross it.
 USUAL_CUTOFF = 8.0
 
 # Merging or pruning gives a cluster space a new orbit list, and copies share theirs.
@@ -137,7 +138,9 @@ def _read_lattice(cluster_space: ClusterSpace) -> Lattice:
     for site, species in enumerate(maps):
         numbers[site, list(species.values())] = list(species)
     description = get_description(cluster_space)
-    cutoff = max(cluster_space.cutoffs, default=USUAL_CUTOFF)
+    cutoff = max(cluster_space.cutoffs)
+    if cutoff < SHORTEST_BOND:
+        cutoff = USUAL_CUTOFF
     return Lattice.from_parent(parent, numbers, cluster_space.symprec, description, cutoff)
 
 
