@@ -1,4 +1,6 @@
 from ._support.progress import show_progress as show_progress
+from .adapters.cluster_spaces import build_cluster_space as build_cluster_space
+from .adapters.cluster_spaces import describe_cluster_space as describe_cluster_space
 from .adapters.cutoffs import propose_cluster_space as propose_cluster_space
 from .adapters.icet_files import read_cluster_space as read_cluster_space
 from .adapters.icet_files import read_structure_container as read_structure_container
@@ -35,6 +37,8 @@ from .fitting.values import Result as Result
 from .io.results import read_results as read_results
 from .lattice.parent import symmetrize_parent as symmetrize_parent
 from .lattice.pool import StructurePool as StructurePool
+from .lattice.species import Species as Species
+from .mapping.limits import MappingLimits as MappingLimits
 from .mapping.structures import MappingError as MappingError
 from .plotting.designs import plot_domain_matrix as plot_domain_matrix
 from .plotting.designs import plot_history as plot_history
