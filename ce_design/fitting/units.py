@@ -1,8 +1,9 @@
 """What a value measures: its name, its unit and how it is normalised."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ase import units
 
@@ -35,6 +36,8 @@ UNITS = {
     ]
     for spelling in spellings.split()
 }
+# A length or a pressure does not grow with the number of sites.
+INTENSIVE_UNITS = ('Å', 'GPa')
 
 
 @dataclass(frozen=True)
@@ -99,15 +102,75 @@ class Quantity:
         return f'{number} {self.display_unit}'.strip()
 
 
+class Label(NamedTuple):
+    """The parts of a key or column header, such as 'Mixing energy (meV/atom)'. Those that it lacks are empty."""
+
+    name: str
+    unit: str
+    per: str
+
+
+def split_label(text: str) -> Label:
+    """Split a key or header, such as ``energy [Ha]``, ``energy/Ry`` or ``energy_meV_per_atom``, into its parts."""
+    rest, per, unit = text.strip(), '', ''
+    if found := re.search(
+        r'(?:/|[\W_]per[\W_])\s*(atom|site|(?:super)?cell|f\.?u\.?|formula.unit)(?![^\W_])', rest, re.I
+    ):
+        per = found[1].lower().removeprefix('super')
+        rest = rest[: found.start() + (found[0][0] in '([')] + rest[found.end() :]
+    if found := re.fullmatch(r'(.+?)[(\[](.*)[)\]]\s*', rest):
+        rest, unit = found[1], found[2].strip()
+    # A lone A after a name more often labels a species or an axis than ångströms.
+    elif (found := re.fullmatch(r'(.+?)(?:\sin\s|_in_|[\s_/,]+)([^\s_,]{2,}|Å)\s*', rest)) and find_unit(found[2]):
+        rest, unit = found[1], found[2]
+    return Label('_'.join(re.findall(r'[^\W_]+', rest.lower())), unit, per)
+
+
 def property_name(key: str) -> str:
-    """The name under which a key or column is kept: 'Mixing energy' and 'mixing_energy' are one property."""
-    return '_'.join(re.findall(r'[^\W_]+', key.lower()))
+    """The name under which a key or column is kept: 'Mixing energy (eV)' and 'mixing_energy' are one property."""
+    return split_label(key).name
+
+
+def find_unit(spelling: str) -> tuple[str, float] | None:
+    """The unit in which such values are kept and the factor that converts to it, or ``None`` if it is unknown."""
+    return UNITS.get(re.sub(r'[\s^*]', '', unicodedata.normalize('NFKC', spelling).lower()))
+
+
+def describe_values(label: str, per: str | None, unit: str | None, what: str) -> tuple[Quantity, float]:
+    """The quantity of a key or column, and the factor that converts its values to that quantity's unit.
+
+    ``per`` and ``unit`` are what the user said, and must not contradict the label. ``what`` names the values in errors.
+    """
+    parts = split_label(label)
+    stated = find_unit(parts.unit)
+    if unit and stated and find_unit(unit) != stated:
+        raise ValueError(f'unit is {unit!r}, but {what} are labelled {label!r}; leave `unit` out, or mend the label.')
+    spelling = unit or parts.unit or usual_unit(parts.name)
+    kept_unit, factor = find_unit(spelling) or (spelling, 1.0)
+    if usual_unit(parts.name) and not find_unit(spelling):
+        raise ValueError(
+            f'The unit {spelling!r} of {what} is not known; name one such as eV, meV, Ry, Ha, kJ/mol, Å or Å3 '
+            'with `unit`.'
+        )
+    if kept_unit in INTENSIVE_UNITS:
+        return Quantity(parts.name, kept_unit, 'intensive'), factor
+    return Quantity(parts.name, kept_unit, _normalisation(parts.per, per, label, what)), factor
+
+
+def _normalisation(labelled: str, per: str | None, label: str, what: str) -> str:
+    if labelled.startswith('f'):
+        raise ValueError(f'{label!r} is per formula unit, whose size is not known; give {what} per cell, atom or site.')
+    chosen = check_convention(per or labelled or None, what)
+    # Values per lattice site are often labelled "per atom", so the user decides between these two.
+    if labelled and chosen != labelled and {chosen, labelled} != {'atom', 'site'}:
+        raise ValueError(f'per is {per!r}, but {what} are labelled {label!r}; leave `per` out, or mend the label.')
+    return chosen
 
 
 def usual_unit(name: str) -> str:
     """ASE's unit for a property of this name, or an empty string if the name does not tell."""
     words = set(name.split('_'))
-    if words & {'energy', 'energies', 'enthalpy', 'e', 'etot', 'gap', 'bandgap'}:
+    if words & {'energy', 'energies', 'enthalpy', 'e', 'e0', 'etot', 'toten', 'emix', 'eform', 'gap', 'bandgap'}:
         return 'eV'
     if 'volume' in words:
         return 'Å³'

@@ -11,31 +11,24 @@ from icet import StructureContainer
 
 from ce_design._support.checks import list_some
 from ce_design.adapters.structures import Structures
-from ce_design.fitting.units import ENERGY, Quantity, check_convention, property_name, usual_unit
+from ce_design.fitting.units import (
+    ENERGY,
+    Quantity,
+    check_convention,
+    describe_values,
+    find_unit,
+    property_name,
+    usual_unit,
+)
 from ce_design.fitting.units import per_site as per_site
 from ce_design.lattice.equivalence import ID_KEY
 from ce_design.mapping.structures import list_atoms
 
 PENDING = 'no value yet'
 TOTAL_ENERGY = Quantity(ENERGY, 'eV', 'cell')
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A structure with its keys and its calculator's total energy, or the reason why there is none."""
-
-    origin: str
-    structure: Atoms | None
-    keys: dict[str, Any]
-    total: float | None = None
-    problem: str | None = None
-
-
-def container_entries(rows: list[tuple[Atoms, str | None, dict[str, Any]]], origin: str) -> Iterator[Entry]:
-    """The entries of a StructureContainer, from the structure, tag and properties of each."""
-    for index, (structure, tag, properties) in enumerate(rows):
-        own = {ID_KEY: tag} if str(tag).startswith('ce_') else {}
-        yield Entry(f'{origin} [{index}]', structure, {'user_tag': tag, **own, **properties})
+TOTAL_VOLUME = Quantity('volume', 'Å³', 'cell')
+# In Å. An energy belongs to its structure as long as no atom has moved by more than this.
+UNCHANGED = 1e-6
 
 
 @dataclass(frozen=True)
@@ -82,49 +75,96 @@ class Result:
         return self.quantity.per
 
 
-def _evaluate(entry: Entry, key: str | None, per: str | None) -> Result:
-    result = Result(entry.origin, entry.structure, entry.keys.get(ID_KEY), problem=entry.problem)
-    if key in (None, 'energy') and entry.total is not None:
-        if per is not None and check_convention(per) != 'cell':
-            raise ValueError(f"per is {per!r}, but a calculator's energy is the total of its cell; leave per out.")
-        return with_value(result, entry.total, 'cell')
-    if (key or 'energy') in entry.keys:
-        name = property_name(key or ENERGY)
-        quantity = Quantity(name, usual_unit(name), check_convention(per, f'the values of {name!r}'))
-        return with_value(result, entry.keys[key or ENERGY], quantity)
-    return replace(result, problem=entry.problem or PENDING, is_pending=entry.problem in (None, PENDING))
+@dataclass(frozen=True)
+class Entry:
+    """A structure with all its keys and its calculator's total energy, before one value is chosen.
 
+    ``problem`` and ``is_pending`` are those of :class:`Result`; an entry with a problem gives no value.
+    """
 
-def with_value(result: Result, value: Any, quantity: Quantity | str = TOTAL_ENERGY) -> Result:
-    """The result with this value or, if it is no finite number, with that as its problem."""
-    if isinstance(quantity, str):
-        quantity = Quantity(ENERGY, 'eV', quantity)
-    if isinstance(value, Real) and np.isfinite(float(value)):
-        return replace(result, value=float(value), quantity=quantity)
-    return replace(result, quantity=quantity, problem=f'its value is {value}')
+    origin: str
+    structure: Atoms | None
+    keys: dict[str, Any]
+    total: float | None = None
+    problem: str | None = None
+    is_pending: bool = False
 
-
-def evaluate_entries(entries: list[Entry], key: str | None, per: str | None) -> list[Result]:
-    """The value of ``key`` for each entry, or an error if none has it."""
-    results = [_evaluate(entry, key, per) for entry in entries]
-    readable = [entry for entry in entries if entry.structure is not None]
-    if readable and all(result.problem == PENDING for result in results) and (key or not results[0].id):
-        names = sorted({name for entry in readable for name, value in entry.keys.items() if isinstance(value, Real)})
-        raise ValueError(
-            f'No structure of {readable[0].origin.split(" [")[0]} has {f"the key {key!r}" if key else "an energy"}; '
-            f'name one of its keys ({list_some(names)}) with `key`, or give a `table` of values.'
-        )
-    return results
+    def to_result(self) -> Result:
+        """The result without a value: with this entry's problem, or else waiting for one."""
+        is_pending = self.is_pending or self.problem is None
+        identifier = self.keys.get(ID_KEY)
+        return Result(self.origin, self.structure, identifier, problem=self.problem or PENDING, is_pending=is_pending)
 
 
 def structure_entries(source: Structures, origin: str) -> Iterator[Entry]:
     """The entries of Atoms, a StructureContainer, or many Atoms."""
     if isinstance(source, Atoms):
         energy = getattr(source.calc, 'results', {}).get('energy')
-        is_current = energy is not None and not source.calc.check_state(source, tol=1e-6)
+        is_current = energy is not None and not source.calc.check_state(source, tol=UNCHANGED)
         yield Entry(origin, source, dict(source.info), energy if is_current else None)
     elif isinstance(source, StructureContainer):
-        yield from container_entries([(s.structure, s.user_tag, s.properties) for s in source], origin)
+        yield from container_entries([(row.structure, row.user_tag, row.properties) for row in source], origin)
     else:
         for index, structure in enumerate(list_atoms(source, origin)):
             yield from structure_entries(structure, f'{origin} [{index}]')
+
+
+def container_entries(rows: list[tuple[Atoms, str | None, dict[str, Any]]], origin: str) -> Iterator[Entry]:
+    """The entries of a StructureContainer, from the structure, tag and properties of each."""
+    for index, (structure, tag, properties) in enumerate(rows):
+        own_id = {ID_KEY: tag} if str(tag).startswith('ce_') else {}
+        yield Entry(f'{origin} [{index}]', structure, {'user_tag': tag, **own_id, **properties})
+
+
+def evaluate_entries(entries: list[Entry], key: str | None, per: str | None, unit: str | None = None) -> list[Result]:
+    """The value of ``key`` for each entry, by default its total energy, or an error if none has it."""
+    results = [_evaluate(entry, key, per, unit) for entry in entries]
+    readable = [entry for entry in entries if entry.structure is not None and entry.problem is None]
+    is_all_missing = all(result.problem == PENDING for result, entry in zip(results, entries) if not entry.problem)
+    # Planned structures that have no energy yet are no mistake.
+    if readable and is_all_missing and (key or not any(result.id for result in results)):
+        names = sorted({name for entry in readable for name, value in entry.keys.items() if isinstance(value, Real)})
+        wanted = f'the key {key!r}' if key else 'an energy'
+        raise ValueError(
+            f'No structure of {readable[0].origin.split(" [")[0]} has {wanted}; '
+            f'name one of its keys ({list_some(names)}) with `key`, or give a `table` of values.'
+        )
+    return results
+
+
+def with_value(result: Result, value: Any, quantity: Quantity | str = TOTAL_ENERGY, factor: float = 1.0) -> Result:
+    """The result with this value times ``factor`` or, if it is no finite number, with that as its problem."""
+    if isinstance(quantity, str):
+        quantity = Quantity(ENERGY, 'eV', quantity)
+    result = replace(result, quantity=quantity, is_pending=False)
+    if isinstance(value, Real) and np.isfinite(float(value)):
+        return replace(result, value=float(value) * factor, problem=None)
+    return replace(result, problem=f'its value is {value}')
+
+
+def _evaluate(entry: Entry, key: str | None, per: str | None, unit: str | None) -> Result:
+    result = entry.to_result()
+    key = key or ENERGY
+    if entry.problem is None:
+        if key == ENERGY and entry.total is not None:
+            _check_total(per, unit, TOTAL_ENERGY)
+            return with_value(result, entry.total)
+        if key in entry.keys:
+            quantity, factor = describe_values(key, per, unit, f'the values of {key!r}')
+            return with_value(result, entry.keys[key], quantity, factor)
+        if key == TOTAL_VOLUME.name and entry.total is not None and entry.structure is not None:
+            _check_total(per, unit, TOTAL_VOLUME)
+            return with_value(result, entry.structure.cell.volume, TOTAL_VOLUME)
+    name = property_name(key)
+    return replace(result, quantity=Quantity(name, usual_unit(name), 'cell'))
+
+
+def _check_total(per: str | None, unit: str | None, quantity: Quantity) -> None:
+    if per is not None and check_convention(per) != 'cell':
+        raise ValueError(
+            f"per is {per!r}, but a calculator's {quantity.name} is the total of its cell; leave `per` out."
+        )
+    if unit is not None and find_unit(unit) != (quantity.unit, 1.0):
+        raise ValueError(
+            f"unit is {unit!r}, but a calculator's {quantity.name} is in {quantity.unit}; leave `unit` out."
+        )

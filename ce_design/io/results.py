@@ -1,18 +1,36 @@
 """Results from any source: files, folders, tables and objects."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from ce_design._support.checks import list_some
-from ce_design.fitting.values import PENDING, Entry, Result, check_convention, evaluate_entries, with_value
+from ce_design.fitting.units import ENERGY, Quantity, describe_values, property_name, usual_unit
+from ce_design.fitting.values import PENDING, Entry, Result, evaluate_entries, with_value
+from ce_design.io.folders import Search
+from ce_design.io.outputs.readers import find_reader
+from ce_design.io.outputs.runs import Limits
 from ce_design.io.sources import Source, read_entries
-from ce_design.io.tables import Table, read_table
+from ce_design.io.tables import WAITING, Table, read_table
 from ce_design.lattice.equivalence import ID_KEY
 
 TABLE_ENDINGS = ('.csv', '.tsv', '.tab', '.txt')
+# When no key is given, a table's only column of numbers is the total energy if it has one of these names.
+ENERGY_NAMES = ('e', 'e0', 'etot', 'e_tot', 'e_total', 'toten', 'total', 'total_energy', 'energies', 'value')
+
+
+class Request(NamedTuple):
+    """Which values to read. The fields are keywords of :func:`read_results`."""
+
+    key: str | None
+    per: str | None
+    unit: str | None
+    table: str | Path | None
+    match: str | None
 
 
 def read_results(
@@ -20,92 +38,173 @@ def read_results(
     *,
     key: str | None = None,
     per: str | None = None,
+    unit: str | None = None,
+    name: str | None = None,
     table: str | Path | None = None,
     match: str | None = None,
     pattern: str | None = None,
+    fmax: float | None = None,
+    smax: float | None = None,
 ) -> list[Result]:
-    """Read calculated values, with their structures or ids.
+    """Read calculated values, with their structures or ids. Only converged runs give a value.
 
     Parameters
     ----------
     source
-        A file that ASE reads, a StructureContainer or its file, a folder with one subfolder per structure,
-        a table of ids and values (``.csv``, ``.tsv``), a dict of values by id, Atoms, or a list of these.
+        A DFT output, a file that ASE reads, a folder with outputs at any depth, a StructureContainer or its file,
+        a campaign's file, a table of ids and values (``.csv``, ``.tsv``), a dict of values by id, Atoms, or a
+        list of these.
     key
         The database key, ``info`` entry or column that holds the values. By default, the total energy.
     per
-        ``'cell'``, ``'atom'`` or ``'site'``. It must be given for all but a calculator's total energy.
+        ``'cell'``, ``'atom'``, ``'site'`` or ``'intensive'``. It must be given unless the values are a
+        calculator's totals or lengths, or their name says it, as in ``energy (eV/atom)``.
+    unit
+        The unit of a key or column whose name states none, such as ``'Ry'``. By default energies are in eV,
+        and volumes in Å³.
+    name
+        The name to keep the values under, by default that of the key or column. ``'energy'`` joins them to
+        the total energies from calculators.
     table
         A table that holds the values of the structures in ``source``.
     match
         What the table's ids are: ``'index'`` (the position in ``source``, from 0), ``'id'`` (from 1, as in
         a database), or the name of a key. By default, the key that the id column is named after.
     pattern
-        The output file in each folder, such as ``'OUTCAR'``. By default the usual names are tried.
+        The output file in each folder, such as ``'OUTCAR'`` or ``'relax2/*.out'``. By default outputs are
+        recognised by their names and contents, and the last stage is taken.
+    fmax
+        In eV/Å. A run counts if its last forces are below this, in place of its own criterion; this also holds
+        for single points. ``math.inf`` accepts every relaxation that has ended.
+    smax
+        In GPa. A run counts only if its last stress is below this.
+
+    Returns
+    -------
+    list of Result
+        One for each calculation, also for those that are running or did not converge.
+
+    Examples
+    --------
+    >>> import ce_design as cd
+    >>> [result] = cd.read_results({'ce_1': -1.0}, per='cell', unit='Ry')
+    >>> result.state, round(result.value, 4), result.quantity
+    ('done', -13.6057, Quantity(name='energy', unit='eV', per='cell'))
     """
-    if isinstance(source, Iterator):
-        source = list(source)
-    if isinstance(source, list) and source and all(isinstance(part, Result) for part in source):
-        return source
-    if isinstance(source, list) and any(map(_is_table, source)):
-        options = {'key': key, 'per': per, 'table': table, 'match': match, 'pattern': pattern}
-        return [result for part in source for result in read_results(part, **options)]  # type: ignore[arg-type]
-    if isinstance(source, Mapping):
-        return _by_id(Table('', key or 'value', list(source), list(source.values())), 'the given values', per)
-    if _is_table(source):
-        return _by_id(read_table(Path(source), key, match), str(source), per)
-    entries = list(read_entries(source, pattern))
-    if table is not None:
-        return _join(entries, read_table(Path(table), key, match), str(table), per, match)
-    return evaluate_entries(entries, key, per)
+    for keyword, limit in (('fmax', fmax), ('smax', smax)):
+        if limit is not None and not (isinstance(limit, Real) and limit > 0):
+            raise ValueError(f'{keyword} is {limit!r}; give `{keyword}` a number above zero.')
+    parts = list(source) if isinstance(source, Iterator | list | tuple) else [source]
+    if parts and all(isinstance(part, Result) for part in parts):
+        results = parts
+    else:
+        results = _read_parts(parts, Request(key, per, unit, table, match), Search(pattern, Limits(fmax, smax)))
+    return [_renamed(result, property_name(name)) for result in results] if name else results
+
+
+def _read_parts(parts: list[Source], request: Request, search: Search) -> list[Result]:
+    results: list[Result] = []
+    structures = []
+    for part in parts:
+        if isinstance(part, Mapping):
+            given = Table('', request.key or ENERGY, list(map(str, part)), list(part.values()))
+            results += _by_id(given, 'the given values', request)
+        elif _is_table(part):
+            results += _by_id(read_table(Path(part), request.key, request.match), str(part), request)
+        else:
+            structures.append(part)
+    entries = list(read_entries(structures, search))
+    if request.table is not None and structures:
+        values = read_table(Path(request.table), request.key, request.match)
+        return results + _join(entries, values, str(request.table), request)
+    return results + evaluate_entries(entries, request.key, request.per, request.unit)
 
 
 def _is_table(source: Source) -> bool:
-    return isinstance(source, str | Path) and Path(source).suffix.lower() in TABLE_ENDINGS
+    if not isinstance(source, str | Path) or Path(source).suffix.lower() not in TABLE_ENDINGS:
+        return False
+    # GPAW's output is a .txt file too.
+    return find_reader(Path(source)) is None
 
 
-def _by_id(table: Table, origin: str, per: str | None) -> list[Result]:
-    per = check_convention(per, f'the values of {origin}')
+def _renamed(result: Result, name: str) -> Result:
+    unit = result.quantity.unit or usual_unit(name)
+    if usual_unit(name) not in ('', unit):
+        raise ValueError(f'name is {name!r}, but the values are in {unit}; give another `name`.')
+    return replace(result, quantity=Quantity(name, unit, result.per))
+
+
+def _describe_column(table: Table, origin: str, request: Request) -> tuple[Quantity, float]:
+    """The quantity in a table's value column, and the factor that converts it to that quantity's unit."""
+    quantity, factor = describe_values(table.value_column, request.per, request.unit, f'the values of {origin}')
+    if request.key is None and quantity.name in ('', *ENERGY_NAMES) and quantity.unit in ('', 'eV'):
+        quantity = Quantity(ENERGY, 'eV', quantity.per)
+    return quantity, factor
+
+
+def _with_cells(result: Result, cells: list[float | str], quantity: Quantity, factor: float) -> Result:
+    """The result with what the rows of its id say. A number replaces a word, but two numbers must agree."""
+    numbers = list(dict.fromkeys(cell for cell in cells if not isinstance(cell, str)))
+    result = replace(result, quantity=quantity)
+    if len(numbers) > 1:
+        return replace(result, problem=f'it has different values ({list_some(numbers)}); keep one', is_pending=False)
+    if not numbers and (not cells or cells[-1] in WAITING):
+        return replace(result, problem=PENDING, is_pending=True)
+    return with_value(result, (numbers or cells)[-1], quantity, factor)
+
+
+def _by_id(table: Table, origin: str, request: Request) -> list[Result]:
+    quantity, factor = _describe_column(table, origin, request)
+    cells = defaultdict(list)
+    for identifier, cell in zip(table.ids, table.values):
+        cells[identifier.lower()].append(cell)
     return [
-        with_value(Result(f'{origin} [{identifier}]', id=str(identifier).lower()), value, per)
-        for identifier, value in zip(table.ids, table.values)
+        _with_cells(Result(f'{origin} [{identifier}]', id=identifier), own_cells, quantity, factor)
+        for identifier, own_cells in cells.items()
     ]
 
 
-def _join(entries: list[Entry], table: Table, origin: str, per: str | None, match: str | None) -> list[Result]:
-    per = check_convention(per, f'the values of {origin}')
-    names = {name.lower(): name for entry in entries for name in entry.keys}
-    is_own = all(identifier.lower().startswith('ce_') for identifier in table.ids)
-    chosen = (match or (ID_KEY if is_own else table.id_column)).lower()
-    if chosen not in names and match not in ('index', 'id'):
-        raise ValueError(
-            f'It is not clear what the ids in the column {table.id_column!r} of {origin} refer to; say with `match`: '
-            f"'index' counts the structures from 0, 'id' from 1, or name a key "
-            f'({list_some(list(names.values()))}).'
-        )
-    places: dict[str, list[int]] = {}
-    for index, entry in enumerate(entries):
-        by_key = chosen in names and match != 'index'
-        label = entry.keys.get(names[chosen]) if by_key else index + (match == 'id')
-        places.setdefault(_normal_id(label), []).append(index)
-    values: dict[int, float] = {}
-    for identifier, value in zip(table.ids, table.values):
-        found = places.get(_normal_id(identifier), [])
+def _join(entries: list[Entry], table: Table, origin: str, request: Request) -> list[Result]:
+    """The entries with their values from a table. A run that did not converge takes none."""
+    quantity, factor = _describe_column(table, origin, request)
+    places = defaultdict(list)
+    for index, label in enumerate(_labels(entries, table, origin, request.match)):
+        places[_normal_id(label)].append(index)
+
+    cells = defaultdict(list)
+    for identifier, cell in zip(table.ids, table.values):
+        found = places[_normal_id(identifier)]
         if len(found) != 1:
-            raise ValueError(
-                f'The id {identifier!r} of {origin} fits {len(found)} structures by {chosen}; check `match`.'
-            )
-        if not np.array_equal(values.setdefault(found[0], value), value, equal_nan=True):
-            raise ValueError(f'{origin} gives the id {identifier!r} two different values; keep one.')
-    results = [Result(entry.origin, entry.structure, entry.keys.get(ID_KEY)) for entry in entries]
+            raise ValueError(f'The id {identifier!r} of {origin} fits {len(found)} structures; check `match`.')
+        cells[found[0]].append(cell)
     return [
-        with_value(result, values[index], per) if index in values else replace(result, problem=PENDING, is_pending=True)
-        for index, result in enumerate(results)
+        _with_cells(entry.to_result(), cells[index], quantity, factor)
+        if entry.problem in (None, PENDING)
+        else replace(entry.to_result(), quantity=quantity)
+        for index, entry in enumerate(entries)
     ]
+
+
+def _labels(entries: list[Entry], table: Table, origin: str, match: str | None) -> list[object]:
+    """What the table calls each entry."""
+    keys = {key.lower(): key for entry in entries for key in entry.keys}
+    has_own_ids = all(identifier.lower().startswith('ce_') for identifier in table.ids)
+    chosen = (match or (ID_KEY if has_own_ids else table.id_column.lstrip('#'))).lower()
+    if match == 'index':
+        return list(range(len(entries)))
+    if chosen in keys:
+        return [entry.keys.get(keys[chosen]) for entry in entries]
+    if match == 'id':
+        return list(range(1, len(entries) + 1))
+    raise ValueError(
+        f'It is not clear what the ids in the column {table.id_column!r} of {origin} refer to; say with `match`: '
+        f"'index' counts the structures from 0, 'id' from 1, or name a key ({list_some(list(keys.values()))})."
+    )
 
 
 def _normal_id(label: object) -> str:
-    """Spreadsheets change the letter case of text, and write 7 as 7.0 or 007."""
+    """Spreadsheets change the letter case of text, and they and NumPy write 7 as 007, 7.0 or 7.000e+00."""
     text = str(label).lower()
-    whole = text.replace(',', '.').split('.')
-    return str(int(whole[0])) if whole[0].isdigit() and not ''.join(whole[1:]).strip('0') else text
+    if re.fullmatch(r'\d+[.,]\d*(e\+\d\d)?', text) and float(text.replace(',', '.')).is_integer():
+        return str(int(float(text.replace(',', '.'))))
+    return str(int(text)) if text.isdecimal() else text

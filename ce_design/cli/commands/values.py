@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-KEYWORDS = ('key', 'per', 'table', 'match', 'pattern')
+KEYWORDS = ('key', 'per', 'unit', 'name', 'table', 'match', 'pattern', 'fmax', 'smax')
 
 
 def value_options(arguments: Namespace) -> dict[str, Any]:

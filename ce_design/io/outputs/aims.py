@@ -1,0 +1,30 @@
+"""The output of FHI-aims. It can write "Have a nice day" after a run that did not converge."""
+
+from pathlib import Path
+
+from ce_design.io.outputs.runs import NOT_A_MINIMUM, Run
+from ce_design.io.outputs.text import from_last, parse_ends, read_text
+
+SCF_FAILURE = 'not converged: the electronic loop ran out of steps (sc_iter_limit) or time'
+
+
+def read_aims(path: Path) -> Run:
+    """Read the last run in the file."""
+    text = from_last('Invoking FHI-aims', read_text(path))
+    is_relaxation = 'Geometry relaxation:' in text or 'Present geometry is' in text
+    last_loop = from_last('Begin self-consistency loop', text)
+    if 'SELF-CONSISTENCY CYCLE DID NOT CONVERGE' in last_loop or 'SCF cycle not converged' in last_loop:
+        return Run([], is_relaxation, SCF_FAILURE)
+    if 'Have a nice day' not in text:
+        return Run([], is_relaxation, may_go_on=True)
+    if 'Self-consistency cycle converged' not in last_loop:
+        return Run([], is_relaxation, SCF_FAILURE)
+    if 'Complete information for previous time-step' in text:
+        return Run(failure=NOT_A_MINIMUM)
+
+    # ASE's own test only wants the closing line among the last five, which a queue's epilogue upsets.
+    frames = parse_ends(text, path, 'aims-output', non_convergence_ok=True)
+    if is_relaxation and 'Present geometry is converged' not in from_last('Present geometry is', text):
+        early_stop = 'the relaxation ran out of ionic steps (max_relaxation_steps) or time, or gave up'
+        return Run(frames, is_relaxation, early_stop=early_stop)
+    return Run(frames, is_relaxation)
