@@ -12,6 +12,7 @@ from icet import ClusterSpace
 from ce_design.adapters.archives import DescribedClusterSpace, SpaceArguments, get_arguments
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.lattice.description import PERIODICITIES, Description
+from ce_design.lattice.occupancies import apply_occupancies
 from ce_design.lattice.parent import (
     SYMMETRY_TOLERANCE,
     complete_cell,
@@ -71,7 +72,7 @@ def build_cluster_space(
     """
     given = complete_cell(structure)
     if chemical_symbols is None:
-        raise ValueError('The parent has no partial occupancies; say which species its sites allow.')
+        given, chemical_symbols = apply_occupancies(given, [None] * len(given))
     allowed = [[as_species(entry) for entry in site] for site in species_per_site(chemical_symbols, len(given))]
     labels = [[species.label for species in site] for site in allowed]
     for site in labels:
