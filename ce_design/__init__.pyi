@@ -4,7 +4,9 @@ from .adapters.cluster_spaces import describe_cluster_space as describe_cluster_
 from .adapters.cutoffs import propose_cluster_space as propose_cluster_space
 from .adapters.icet_files import read_cluster_space as read_cluster_space
 from .adapters.icet_files import read_structure_container as read_structure_container
+from .adapters.site_classes import ParentSummary as ParentSummary
 from .adapters.site_classes import get_site_classes as get_site_classes
+from .adapters.site_classes import summarize_parent as summarize_parent
 from .adapters.structures import get_cluster_vectors as get_cluster_vectors
 from .adapters.structures import map_to_lattice as map_to_lattice
 from .campaign.campaign import Campaign as Campaign
@@ -34,6 +36,7 @@ from .fitting.priors import Prior as Prior
 from .fitting.priors import RidgePrior as RidgePrior
 from .fitting.units import Quantity as Quantity
 from .fitting.values import Result as Result
+from .io.export import to_real_atoms as to_real_atoms
 from .io.results import read_results as read_results
 from .lattice.parent import symmetrize_parent as symmetrize_parent
 from .lattice.pool import StructurePool as StructurePool
