@@ -12,7 +12,8 @@ from ase import Atoms
 from ase.geometry import complete_cell, minkowski_reduce
 
 from ce_design._support.arrays import Array
-from ce_design.lattice.lattice import VACUUM_THICKNESS, Lattice, widest_gaps
+from ce_design.lattice.lattice import Lattice
+from ce_design.lattice.parent import VACUUM_THICKNESS, widest_gaps
 from ce_design.mapping.sites import Sites
 
 # In Å: a gap this wide is taken for vacuum, since users run with less of it than the parent has.
@@ -37,6 +38,10 @@ class Frame(NamedTuple):
     vectors: Array
     positions: Array
     numbers: Array
+
+    def take(self, atoms: Array, numbers: Array) -> 'Frame':
+        """Some of the atoms, with other atomic numbers."""
+        return Frame(self.vectors, self.positions[atoms], numbers)
 
 
 def periodic_frame(lattice: Lattice, structure: Atoms) -> Frame:

@@ -144,7 +144,8 @@ def turned_particles(sites: Sites, frame: Frame, dilation: float) -> Iterator[Pl
     # Sites that symmetry makes equal give equal arrangements, so one of each serves for the first corner.
     is_first_of_kind = sites.lattice.symmetry.targets.min(axis=0)[usable] == usable
     mismatch = np.abs(radii - scale_range.mean() * np.linalg.norm(arms[corners[0]]))
-    for first in np.flatnonzero(takes[0] & is_first_of_kind & (mismatch <= off_centre + 2 * slack)):
+    firsts = np.flatnonzero(takes[0] & is_first_of_kind & (mismatch <= off_centre + 2 * slack))
+    for first in firsts[np.argsort(mismatch[firsts])]:
         from_first = np.linalg.norm(points - points[first], axis=1)
         scales = np.clip(from_first / edges[0, 1], *scale_range)
         seconds = np.flatnonzero(takes[1] & (np.abs(from_first - scales * edges[0, 1]) < slack) & (from_first > 0))

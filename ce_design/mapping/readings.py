@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from ase.data import chemical_symbols
 
 from ce_design._support.arrays import Array
 from ce_design.lattice.supercells import count_cells, hermite_normal_form, locate_points
@@ -36,8 +35,8 @@ class Reading:
         Each atom's site in that supercell.
     displacements
         Each atom's displacement from its site in Å, with the strain taken out.
-    transform
-        The linear map from the structure onto the lattice.
+    transform, shift
+        The map from the structure onto the lattice, which takes the position r to ``r @ transform + shift``.
     strain, dilation
         As in `Relaxation`.
     n_flaws
@@ -53,6 +52,7 @@ class Reading:
     atom_sites: Array
     displacements: Array
     transform: Array
+    shift: Array
     strain: float
     dilation: float
     n_flaws: int
@@ -102,6 +102,7 @@ def read(sites: Sites, frame: Frame, placement: Placements, unmoved: bool) -> Re
         atom_sites=atom_sites,
         displacements=displacements,
         transform=transform,
+        shift=points[0] - frame.positions[0] @ transform,
         strain=float(np.abs(placement.shapes).max()),
         dilation=-float(placement.dilations if sites.lattice.periodic.any() else spread),
         n_flaws=n_flaws,
@@ -150,7 +151,7 @@ def find_fault(sites: Sites, frame: Frame, reading: Reading, limits: MappingLimi
         return _past_limit(f'its scale changes by {reading.dilation:.3f}', 'dilation', limits)
     if shares[worst] > limits.displacement:
         moved = f'{distances[worst]:.2f} Å from its site, or {shares[worst]:.3f} of the spacing there'
-        return _past_limit(f'{_name_atom(frame, worst)} lies {moved}', 'displacement', limits)
+        return _past_limit(f'{_name_atom(sites, frame, worst)} lies {moved}', 'displacement', limits)
     if rms_share > limits.rms_displacement:
         moved = f'{rms:.2f} Å RMS from their sites, or {rms_share:.3f} of the spacing'
         return _past_limit(f'its atoms lie {moved}', 'rms_displacement', limits)
@@ -170,8 +171,9 @@ def _past_limit(finding: str, name: str, limits: MappingLimits) -> str:
     return f'{finding}, and `limits` allows {name}={getattr(limits, name):g}'
 
 
-def _name_atom(frame: Frame, atom: int) -> str:
-    return f'the {chemical_symbols[frame.numbers[atom]]} at {frame.positions[atom].round(2).tolist()} Å'
+def _name_atom(sites: Sites, frame: Frame, atom: int) -> str:
+    species = sites.lattice.species_of[frame.numbers[atom]]
+    return f'the {species.element or species.label} at {frame.positions[atom].round(2).tolist()} Å'
 
 
 def _describe_flaw(sites: Sites, frame: Frame, reading: Reading) -> str:
@@ -181,7 +183,9 @@ def _describe_flaw(sites: Sites, frame: Frame, reading: Reading) -> str:
         return f'a site of {"/".join(sites.lattice.symbols[site])} is empty, and allows no vacancy'
     distances = np.linalg.norm(reading.displacements, axis=1)
     atom = int(np.argmax(distances * shared))
-    return f'{_name_atom(frame, atom)} has no site of its own; it lies {distances[atom]:.2f} Å from an occupied one'
+    return (
+        f'{_name_atom(sites, frame, atom)} has no site of its own; it lies {distances[atom]:.2f} Å from an occupied one'
+    )
 
 
 def _most_stretched(sites: Sites, reading: Reading, pairs: Pairs) -> tuple[float, float]:

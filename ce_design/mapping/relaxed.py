@@ -5,10 +5,10 @@ misfit is the answer if it is within the limits and has no rival. A reading past
 so that a structure which left the lattice is refused, and not forced into the second best arrangement.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
-from ase import Atoms
 from scipy.linalg import orthogonal_procrustes
 
 from ce_design._support.arrays import Array
@@ -18,11 +18,10 @@ from ce_design.mapping.cell_matching import (
     Frame,
     aligned_supercells,
     count_primitive_cells,
-    periodic_frame,
     rotated_supercells,
 )
 from ce_design.mapping.ideal import ON_LATTICE
-from ce_design.mapping.limits import MappingLimits, Relaxation
+from ce_design.mapping.limits import MappingLimits
 from ce_design.mapping.placements import (
     Placements,
     at_any_origin,
@@ -44,47 +43,55 @@ USUAL_STRAIN = 0.08
 STRAIN_MARGIN = 0.07
 # Placements are screened with this many atoms, whose squared displacements may be this many times the average.
 N_PROBES, PROBE_EXCESS = 16, 2.0
-# These bound the time and memory of one structure: its size, and the placements that are screened and read.
+# These bound the time and memory of one structure: its size, and the placements screened, and read per pass.
 MAX_ATOMS, MAX_SITES = 5000, 50_000
-MAX_SCREENED, MAX_READ = 150_000, 600
+MAX_SCREENED, MAX_READ = 150_000, 400
 
 
-def map_relaxed(
-    sites: Sites, structure: Atoms, limits: MappingLimits, hint: StructurePool | None = None
-) -> tuple[StructurePool, Relaxation]:
-    """Return the ideal structure as a pool of one, and how far it lies. Of equally good readings, ``hint`` wins.
+def map_relaxed(sites: Sites, frame: Frame, limits: MappingLimits, hint: StructurePool | None = None) -> Reading:
+    """Return the reading that a structure stands for. Of equally good readings, that of ``hint`` wins.
 
-    The structure holds no vacancies, and only elements that some site takes. A ValueError's text completes
+    The structure holds no vacancies, and only atomic numbers that some site takes. A ValueError's text completes
     'Structure i: …'.
     """
-    frame = periodic_frame(sites.lattice, structure)
-    sizes = _plausible_sizes(sites, frame, limits, structure.get_chemical_formula())
+    return _search(sites, frame, limits).decide(hint)
+
+
+def best_readings(sites: Sites, frame: Frame, limits: MappingLimits) -> list[Reading]:
+    """The best reading of a structure and its rivals, whether or not they are within the limits."""
+    return _search(sites, frame, limits).rivals()
+
+
+def _search(sites: Sites, frame: Frame, limits: MappingLimits) -> '_Search':
+    sizes = _plausible_sizes(sites, frame, limits)
     search = _Search(sites, frame, limits)
     if sites.lattice.periodic.any():
         search.try_supercells(sizes)
     else:
         search.try_particle()
-    reading = search.decide(hint)
-    return _as_pool(sites, [reading]), reading.relaxation
+    return search
 
 
-def _plausible_sizes(sites: Sites, frame: Frame, limits: MappingLimits, formula: str) -> range:
+def _plausible_sizes(sites: Sites, frame: Frame, limits: MappingLimits) -> range:
     """The numbers of primitive cells that both the atoms and the volume allow."""
     fewest, most = _sizes_for_atoms(sites, frame.numbers)
+    species = [sites.lattice.species_of[number] for number in frame.numbers.tolist()]
+    counts = Counter(own.element or own.label for own in species)
+    content = ', '.join(f'{count} {name}' for name, count in sorted(counts.items()))
     n_periodic = len(frame.vectors)
     if n_periodic == 0:
         if not fewest <= 1 <= most:
-            raise ValueError(f'the sites of the particle cannot hold {formula}; check its atoms')
+            raise ValueError(f'the sites of the particle cannot hold its {content}; check them')
         return range(1, 2)
     if fewest > most:
-        raise ValueError(f'it is off the lattice: no supercell holds {formula}; check its atoms')
+        raise ValueError(f'it is off the lattice: no supercell holds its {content}; check them')
     volume = count_primitive_cells(sites.lattice, frame.vectors)
     leeway = np.exp(n_periodic * limits.dilation)
     sizes = range(max(fewest, int(np.ceil(volume / leeway))), int(min(most, volume * leeway)) + 1)
     if not sizes:
         nearest = np.clip(round(volume), fewest, most)
         raise ValueError(
-            f'no supercell of the lattice holds {formula} in about this volume: its scale changes by '
+            f'no supercell of the lattice holds its {content} in about this volume: its scale changes by '
             f'{np.log(volume / nearest) / n_periodic:.3f}, and `limits` allows dilation={limits.dilation:g}'
         )
     return sizes
@@ -120,7 +127,8 @@ class _Search:
         self._least_misfit = np.inf
         self._estimate_of_best = np.inf
         self._n_screened = 0
-        self._gave_up = False
+        # The lowest estimate among the placements that the bounds on the work left unread.
+        self._least_unread = np.inf
 
     def try_supercells(self, sizes: range) -> None:
         """Search a crystal, slab or wire: first as it lies, then in any orientation."""
@@ -148,27 +156,44 @@ class _Search:
         """Read these placements at any origin, and say whether the structure fits well at its own."""
         self._try([at_own_origin(self._sites, self._frame, placements)], unmoved=True)
         self._try(at_any_origin(self._sites, self._frame, placements))
-        return any(r.in_place and r.misfit < GOOD_MISFIT and not r.n_flaws for r in self._rivals())
+        return any(r.in_place and r.misfit < GOOD_MISFIT and not r.n_flaws for r in self.rivals())
 
     def _try(self, batches: Iterable[Placements], unmoved: bool = False) -> None:
         """Read the placements that could rival the best reading, the likeliest first."""
+        waiting = []
         for batch in batches:
             batch = batch[batch.distortions <= _rival_limit(self._least_misfit) ** 2]
             self._n_screened += len(batch)
+            if self._n_screened > MAX_SCREENED:
+                self._least_unread = 0.0
+                break
             estimates = self._estimate_misfits(batch)
-            for index in np.argsort(estimates, kind='stable'):
-                if estimates[index] > _rival_limit(max(self._least_misfit, self._estimate_of_best)):
-                    break
-                reading = read(self._sites, self._frame, batch[index], unmoved)
-                self._readings.append(reading)
-                if reading.misfit < self._least_misfit:
-                    self._least_misfit = reading.misfit
-                    self._estimate_of_best = estimates[index]
-                if len(self._readings) > MAX_READ:
-                    break
-            if self._n_screened > MAX_SCREENED or len(self._readings) > MAX_READ:
-                self._gave_up = True
-                return
+            likeliest = np.argsort(estimates, kind='stable')[: MAX_READ + 2]
+            # Reading the best of each batch at once lets later batches be cut short.
+            if len(batch) and self._is_promising(estimates[likeliest[0]]):
+                self._read(batch[likeliest[0]], estimates[likeliest[0]], unmoved)
+            waiting += [(estimates[k], batch[k]) for k in likeliest[1:] if self._is_promising(estimates[k])]
+
+        waiting.sort(key=lambda entry: entry[0])
+        for n_read, (estimate, placement) in enumerate(waiting):
+            if not self._is_promising(estimate):
+                break
+            if n_read == MAX_READ:
+                self._least_unread = min(self._least_unread, estimate)
+                break
+            self._read(placement, estimate, unmoved)
+
+    def _is_promising(self, estimate: float) -> bool:
+        # The probes can happen to be the worst atoms, but are then about as bad in a rival as in the best reading.
+        return estimate <= _rival_limit(max(self._least_misfit, self._estimate_of_best))
+
+    def _read(self, placement: Placements, estimate: float, unmoved: bool) -> None:
+        reading = read(self._sites, self._frame, placement, unmoved)
+        if _rival_limit(reading.misfit) < self._least_misfit:
+            self._estimate_of_best = estimate
+        self._least_misfit = min(self._least_misfit, reading.misfit)
+        if reading.misfit <= _rival_limit(self._least_misfit):
+            self._readings.append(reading)
 
     def _estimate_misfits(self, batch: Placements) -> Array:
         """A low estimate of each placement's misfit, from the probe atoms."""
@@ -179,7 +204,7 @@ class _Search:
         squares = np.sum(displacements**2, axis=2) / self._sites.element_spacings[numbers] ** 2
         return np.sqrt(batch.distortions + squares.mean(axis=1) / PROBE_EXCESS)
 
-    def _rivals(self) -> list[Reading]:
+    def rivals(self) -> list[Reading]:
         """The best reading and its rivals: those in place first, then by misfit."""
         rivals = [reading for reading in self._readings if reading.misfit <= _rival_limit(self._least_misfit)]
         return sorted(rivals, key=lambda reading: (not reading.in_place, reading.misfit))
@@ -189,7 +214,7 @@ class _Search:
 
     def decide(self, hint: StructurePool | None) -> Reading:
         """The reading that the structure stands for."""
-        rivals = self._rivals()
+        rivals = self.rivals()
         if not rivals:
             raise ValueError(
                 'it is off the lattice: no supercell fits it in any orientation, and `limits` allows '
@@ -201,13 +226,14 @@ class _Search:
 
         chosen, is_hinted = whole[0], False
         if hint is not None:
-            hinted = np.flatnonzero(structure_keys(_as_pool(self._sites, whole)) == structure_keys(hint)[0])
+            hinted = np.flatnonzero(structure_keys(as_pool(self._sites, whole)) == structure_keys(hint)[0])
             if len(hinted):
                 chosen, is_hinted = whole[hinted[0]], True
         fault = self._fault(chosen)
         if fault:
             raise ValueError(f'it is off the lattice: at best, {fault}')
-        if not (is_hinted or chosen.in_place) and (self._gave_up or self._disagree(whole)):
+        gave_up = self._is_promising(self._least_unread)
+        if not (is_hinted or chosen.in_place) and (gave_up or self._disagree(whole)):
             raise ValueError(
                 'its mapping is ambiguous: different occupations of the lattice may fit it about equally well; '
                 'give it in the orientation and origin of the parent cell'
@@ -216,7 +242,7 @@ class _Search:
 
     def _disagree(self, readings: list[Reading]) -> bool:
         """Whether these readings are not all the same arrangement."""
-        keys = structure_keys(_as_pool(self._sites, readings))
+        keys = structure_keys(as_pool(self._sites, readings))
         others = [reading for reading, key in zip(readings, keys) if key != keys[0]]
         if self._sites.lattice.periodic.any():
             return bool(others)
@@ -227,7 +253,8 @@ def _rival_limit(misfit: float) -> float:
     return RIVAL_FACTOR * misfit + RIVAL_MARGIN
 
 
-def _as_pool(sites: Sites, readings: list[Reading]) -> StructurePool:
+def as_pool(sites: Sites, readings: list[Reading]) -> StructurePool:
+    """The ideal structures of readings without flaws."""
     return StructurePool.from_blocks(sites.lattice, [(r.hnf, r.occupation[None]) for r in readings])
 
 

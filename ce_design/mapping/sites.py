@@ -1,7 +1,7 @@
 """The surroundings of the lattice's sites, and the nearest site to an atom."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -159,6 +159,22 @@ class Sites:
             alike = np.asarray(elements[:, elements[site]].any(axis=1))[self._image_sites]
             alike[site] = False
             yield site, distances, alike
+
+
+@lru_cache(maxsize=8)
+def get_sites(lattice: Lattice, first_form: tuple[int, ...] = (), *, vacant_anywhere: bool = False) -> Sites:
+    """The sites of a lattice.
+
+    With ``first_form``, a site that takes icet's atomic number z takes ``first_form[z]`` in its place.
+    """
+    table = lattice.occupation_of.copy()
+    for number, first in enumerate(first_form):
+        if number != first:
+            table[:, first] = np.where(table[:, first] >= 0, table[:, first], table[:, number])
+            table[:, number] = -1
+    if vacant_anywhere:
+        table[:, 0] = 0
+    return Sites(lattice, table)
 
 
 def open_axes(vectors: Array) -> Array:
