@@ -1,177 +1,394 @@
 """Rounds of design, calculation and fitting, kept in one ASE database."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from icet import ClusterSpace
+import pandas as pd
+from icet import ClusterSpace, StructureContainer
 
 from ce_design._support.checks import list_some
 from ce_design.adapters.cluster_tables import get_cluster_tables
-from ce_design.adapters.icet_files import cluster_space_from_dict, cluster_space_to_dict
-from ce_design.adapters.structures import Structures, map_to_lattice
-from ce_design.campaign.ledger import ImportReport, Status, reconcile
-from ce_design.candidates.enumeration import enumerate_candidates
+from ce_design.adapters.structures import Structures
+from ce_design.campaign import edits, learning
+from ce_design.campaign.reports import ImportReport, Status
+from ce_design.campaign.rounds import Rounds
+from ce_design.campaign.storage import State, Storage
 from ce_design.design.design import Design
 from ce_design.design.designer import TrainingSetDesigner
-from ce_design.fitting.fit import Fit, fit_cluster_expansion
-from ce_design.fitting.priors import DecayPrior
-from ce_design.fitting.values import Result, with_value
+from ce_design.fitting.fit import Fit
+from ce_design.fitting.references import References, renormalise
 from ce_design.io import campaign_file
-from ce_design.io.campaign_file import Record, restore_prior, restore_settings
-from ce_design.io.export import output_format, write_folder
-from ce_design.io.results import read_results
+from ce_design.io.export import Exporter, output_format
 from ce_design.io.sources import Source
-from ce_design.lattice.equivalence import ID_KEY
-
-# With fewer results than this, the next design keeps the prior of the first.
-LEAST_TO_LEARN = 10
+from ce_design.mapping.limits import MappingLimits, check_limits
 
 
 class Campaign:
     """A database of planned, finished and failed structures. ``Design.write('name.db')`` starts one.
 
-    ``cluster_space`` replaces the stored one, for instance with other cutoffs on the same lattice.
+    Parameters
+    ----------
+    path
+        The campaign's file.
+    cluster_space
+        Replaces the stored one, for instance with other cutoffs on the same lattice.
+
+    Examples
+    --------
+    >>> import ce_design as cd
+    >>> from ase.build import bulk
+    >>> from icet import ClusterSpace
+    >>> cs = ClusterSpace(bulk('Ag', a=4.0), [4.1], ['Ag', 'Pd'])
+    >>> design = cd.TrainingSetDesigner(cs, cd.enumerate_candidates(cs, 4)).select(5, random_seed=0)
+    >>> design.write('example.db')
+    >>> campaign = cd.Campaign('example.db')
+    >>> report = campaign.add_results({design.ids[0]: -2.8}, per='atom')
+    >>> len(report.recorded), len(campaign.status().ids('planned'))
+    (1, 4)
     """
 
     def __init__(self, path: str | Path, cluster_space: ClusterSpace | None = None) -> None:
-        self.path = Path(path)
-        self.cluster_space = cluster_space_from_dict(self._header()['cluster_space'])
-        self._lattice = get_cluster_tables(self.cluster_space).lattice
-        if cluster_space is not None:
-            self._check_lattice(cluster_space, 'cluster space')
-            self.cluster_space = cluster_space.copy()
+        self._storage = Storage(Path(path), cluster_space)
 
     @classmethod
     def create(cls, path: str | Path, cluster_space: ClusterSpace) -> 'Campaign':
-        """Start an empty campaign, to import existing results into."""
+        """Start an empty campaign, to import existing results into.
+
+        Parameters
+        ----------
+        path
+            A new file, such as ``'alloy.db'``.
+        cluster_space
+            The campaign's cluster space.
+
+        Returns
+        -------
+        Campaign
+            The new campaign.
+        """
+        # This refuses what is no usable cluster space, before there is a file.
         get_cluster_tables(cluster_space)
         with campaign_file.create(Path(path), cluster_space, overwrite=False):
             pass
         return cls(path)
 
     @property
+    def path(self) -> Path:
+        """The campaign's file."""
+        return self._storage.path
+
+    @property
+    def cluster_space(self) -> ClusterSpace:
+        """The cluster space of its fits and designs."""
+        return self._storage.cluster_space
+
+    @property
     def settings(self) -> dict[str, Any]:
-        """How the candidates of the last round were enumerated or generated."""
-        rounds = self._header()['rounds']
-        return restore_settings(rounds[-1]['settings']) if rounds else {}
+        """How the last round was enumerated, sampled or generated, with the filters that hold."""
+        return Rounds.read(self.path).settings
 
     def add(self, design: Design) -> None:
-        """Plan the structures of a design, as the next round."""
-        self._check_lattice(design.cluster_space, 'design')
-        with campaign_file.transaction(self.path) as target:
-            if repeated := sorted(set(design.ids) & set(campaign_file.read_records(target))):
+        """Plan the structures of a design, as the next round.
+
+        Parameters
+        ----------
+        design
+            A design from :meth:`designer`.
+        """
+        own, other = self._storage.lattice, get_cluster_tables(design.cluster_space).lattice
+        if (own.material_fingerprint, own.periodicity) != (other.material_fingerprint, other.periodicity):
+            raise self._storage.another_material('design')
+
+        def check_is_new(state: State) -> None:
+            repeated = [identifier for identifier in design.ids if identifier in state.contents.records]
+            if repeated:
                 raise ValueError(
                     f'{self.path} already holds {list_some(repeated, 3)}; design the batch with Campaign.designer, '
                     'which knows what is planned.'
                 )
-            design.append_to(target)
 
-    def export(self, folder: str | Path, format: str = 'vasp', **options: Any) -> list[Path]:
-        """Write a subfolder for each planned structure that has none yet, and return the new ones."""
-        format, written = output_format(Path(folder), format), []
-        Path(folder).mkdir(exist_ok=True)
-        for record in self.status().records:
-            if record.status == 'planned' and not (Path(folder) / record.id).exists():
-                written.append(Path(folder) / record.id)
-                write_folder(written[-1], record.ideal, format, options)
-        return written
+        self._storage.change(check_is_new, new_round=design)
 
-    def add_results(self, source: Source, *, overwrite: bool = False, **options: Any) -> ImportReport:
-        """Record results, which :func:`read_results` reads from ``source`` with ``options``.
+    def export(
+        self, folder: str | Path, format: str = 'vasp', *, templates: Iterable[str | Path] = (), **options: Any
+    ) -> list[Path]:
+        """Write a subfolder, ready for DFT, for each planned structure that has none yet.
 
-        A result finds its row by its id or else by its structure; other structures get new rows. A value
-        that is already recorded changes only with ``overwrite``.
+        Parameters
+        ----------
+        folder
+            Where the subfolders go. Each is named after its structure's id.
+        format
+            The name of an ASE format.
+        templates
+            Files to copy into each subfolder, such as an INCAR or a job script.
+        **options
+            Go to ASE's writer.
+
+        Returns
+        -------
+        list of Path
+            The new subfolders.
         """
-        results = read_results(source, **options)
-        with campaign_file.transaction(self.path) as target:
-            records = self._current(target)
-            changes, report = reconcile(self._lattice, records, results, overwrite)
-            campaign_file.store_records(target, changes.values())
-        heard_of = {*changes, *report.missing}
-        report.missing.extend(r.id for r in records.values() if r.status == 'planned' and r.id not in heard_of)
-        return report
+        folder = Path(folder)
+        exporter = Exporter(self._storage.lattice, output_format(folder, format), options, templates)
+        planned = [record for record in self.status().records if record.status == 'planned']
+        new = [record for record in planned if not (folder / record.id).exists()]
+        folder.mkdir(exist_ok=True)
+        for record in new:
+            exporter.write_folder(folder / record.id, record.ideal)
+        return [folder / record.id for record in new]
 
-    def mark_failed(self, ids: Iterable[str] | None = None, reason: str = 'no result came back') -> list[str]:
-        """Give up on planned structures, by default all of them, so that the next batch makes up for them."""
-        with campaign_file.transaction(self.path) as target:
-            planned = {r.id: r for r in self._current(target).values() if r.status == 'planned'}
-            chosen = list(planned) if ids is None else [ids] if isinstance(ids, str) else list(ids)
-            if unknown := [identifier for identifier in chosen if identifier not in planned]:
-                raise ValueError(f'{list_some(unknown)} is not planned in {self.path}; see its status for the ids.')
-            campaign_file.store_records(target, [replace(planned[i], status='failed', problem=reason) for i in chosen])
-        return chosen
+    def add_results(
+        self,
+        source: Source,
+        *,
+        overwrite: bool = False,
+        accept: bool = False,
+        limits: MappingLimits | None = None,
+        **options: Any,
+    ) -> ImportReport:
+        """Record results. Each finds its row by its id or else by its structure; other structures get new rows.
+
+        Parameters
+        ----------
+        source
+            What :func:`read_results` reads, or another campaign's file.
+        overwrite
+            Replace recorded values that differ.
+        accept
+            Record also values that the present fit finds impossible.
+        limits
+            How far a structure may have relaxed. The campaign keeps them for later results.
+        **options
+            Go to :func:`read_results`.
+
+        Returns
+        -------
+        ImportReport
+            What became of each result.
+        """
+        new_header = {} if limits is None else {'limits': asdict(check_limits(limits))}
+        return self._storage.import_results(source, options, new_header, overwrite=overwrite, accept=accept)
+
+    def mark_failed(self, ids: edits.Ids | None = None, reason: str = 'no result came back') -> list[str]:
+        """Give up on planned structures, so that the next round makes up for them.
+
+        Parameters
+        ----------
+        ids
+            The structures. By default, all planned ones.
+        reason
+            What the status shows for them.
+
+        Returns
+        -------
+        list of str
+            Their ids.
+        """
+        chosen = edits.list_ids(ids)
+        return self._storage.change(lambda state: edits.mark_failed(state.contents, chosen, reason))
+
+    def exclude(self, ids: edits.Ids, reason: str = 'left out by hand') -> list[str]:
+        """Leave finished structures out of fits. Their values are kept, and the next round makes up for them.
+
+        Parameters
+        ----------
+        ids
+            The structures.
+        reason
+            What the status shows for them.
+
+        Returns
+        -------
+        list of str
+            Their ids.
+        """
+        chosen = edits.list_ids(ids)
+        return self._storage.change(lambda state: edits.exclude(state.contents, chosen, reason))
+
+    def include(self, ids: edits.Ids | None = None) -> list[str]:
+        """Bring excluded structures back.
+
+        Parameters
+        ----------
+        ids
+            The structures. By default, all excluded ones.
+
+        Returns
+        -------
+        list of str
+            Their ids.
+        """
+        chosen = edits.list_ids(ids)
+        return self._storage.change(lambda state: edits.include(state.contents, chosen))
+
+    def accept(self, ids: edits.Ids | None = None) -> list[str]:
+        """Let fits use values that were held back as impossible.
+
+        Parameters
+        ----------
+        ids
+            The structures. By default, all that have such a value.
+
+        Returns
+        -------
+        list of str
+            Their ids.
+        """
+        chosen = edits.list_ids(ids)
+        return self._storage.change(lambda state: edits.accept(state.contents, chosen))
+
+    def rename(self, old: str, new: str) -> None:
+        """Give a property another name. If that name is in use, the two become one.
+
+        Parameters
+        ----------
+        old
+            The present name. Values from format version 1 are called ``'unnamed'``.
+        new
+            The new name: ``'energy'`` for total energies.
+        """
+        self._storage.change(lambda state: edits.rename(state.contents, old, new))
+
+    def set_references(self, references: References | str | None, *, name: str | None = None) -> None:
+        """Keep reference energies, so that fits and tables show mixing or formation energies in place of totals.
+
+        Parameters
+        ----------
+        references
+            Energies in eV per formula unit, such as ``{'Ag': -2.83, 'O2': -9.86}``; ``'end-members'`` for the
+            calculated end members; or ``None`` to go back to totals.
+        name
+            What the converted totals are called, and so which recorded values they join. By default, the campaign's
+            own mixing or formation energies if it has any.
+        """
+        storage = self._storage
+        storage.change(lambda state: edits.set_references(state.contents, storage.properties(state), references, name))
 
     def status(self) -> Status:
-        """Each structure's state. Energies that a queue has written into the rows count as results."""
-        return Status(list(self._current(campaign_file.connect(self.path)).values()))
+        """Say where the campaign stands. Energies that a queue has written into the rows count as results.
 
-    def fit(self, **options: Any) -> Fit:
-        """Fit the finished structures; ``options`` go to :func:`fit_cluster_expansion`."""
-        return self._fit(self.status().records, **options)
+        Returns
+        -------
+        Status
+            Each structure's state and values.
+        """
+        contents, _, conflicts = self._storage.read()
+        return Status(list(contents.records.values()), contents.properties, contents.main_property, conflicts)
+
+    def fit(self, key: str | None = None, *, references: References | None = None, **options: Any) -> Fit:
+        """Fit one property of the finished structures.
+
+        Parameters
+        ----------
+        key
+            A recorded property, ``'volume'``, ``'mixing_energy'`` or ``'formation_energy'``. By default, the
+            campaign's energy.
+        references
+            As in :meth:`set_references`, for this fit alone.
+        **options
+            Go to :func:`fit_cluster_expansion`.
+
+        Returns
+        -------
+        Fit
+            The fit, per lattice site.
+        """
+        state = self._storage.read()
+        return learning.fit(self._storage, state, learning.gather(self._storage, state, key, references), **options)
+
+    def to_dataframe(self, key: str | None = None, *, per: str = 'site') -> pd.DataFrame:
+        """Tabulate the values that :meth:`fit` uses.
+
+        Parameters
+        ----------
+        key
+            The property, as in :meth:`fit`.
+        per
+            ``'site'``, ``'atom'``, ``'cell'``, or ``'formula'`` for a formula unit of the parent. Intensive values
+            are never rescaled.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The ``id``, ``round`` and ``formula`` of each finished structure, and a column named after the property.
+        """
+        data = learning.gather(self._storage, self._storage.read(), key)
+        values = renormalise(data.values, data.pool, 'site' if data.quantity.per == 'intensive' else per)
+        table = pd.DataFrame([(r.id, r.round, r.formula) for r in data.records], columns=['id', 'round', 'formula'])
+        return pd.concat([table, pd.Series(values, name=data.quantity.name)], axis='columns')
+
+    def to_structure_container(self, key: str | None = None) -> StructureContainer:
+        """Hand the values that :meth:`fit` uses to icet and trainstation.
+
+        Parameters
+        ----------
+        key
+            The property, as in :meth:`fit`.
+
+        Returns
+        -------
+        icet.StructureContainer
+            The ideal structures, tagged with their ids, with the values per site under the property's name.
+        """
+        data = learning.gather(self._storage, self._storage.read(), key)
+        container = StructureContainer(self.cluster_space.copy())
+        for record, structure, value in zip(data.records, data.pool, data.values.tolist()):
+            container.add_structure(structure, record.id, {data.quantity.name: value}, sanity_check=False)
+        return container
 
     def candidates(self) -> Structures:
-        """The candidates of the last round, if it enumerated them."""
-        settings = self.settings
-        return enumerate_candidates(self.cluster_space, **settings) if 'max_size' in settings else ()
+        """Restore the candidates of the latest round that had any.
+
+        Returns
+        -------
+        sequence of Atoms
+            The same enumerated, sampled or given structures, or none.
+        """
+        return Rounds.read(self.path).candidates(self.cluster_space)
 
     def designer(
         self, candidates: Structures | None = None, *, base_structures: Structures = (), **options: Any
     ) -> TrainingSetDesigner:
-        """A designer for the next round; ``options`` go to :class:`TrainingSetDesigner`.
+        """Prepare the next round, with the candidates, the domain and the filters of the last.
 
-        Finished and planned structures are its base, with any others given. Failed ones count for nothing and
-        are not picked again. The prior and σ come from a fit to the results so far.
+        Finished and planned structures are its base. Failed and excluded ones count for nothing and are not picked
+        again. The prior and σ come from a fit to the results so far.
+
+        Parameters
+        ----------
+        candidates
+            Other candidates than those of the last round.
+        base_structures
+            Calculated structures that the campaign does not hold.
+        **options
+            Go to :class:`TrainingSetDesigner`. ``domain=None`` returns to the default domain.
+
+        Returns
+        -------
+        TrainingSetDesigner
+            A designer whose designs :meth:`add` takes.
         """
-        records = self.status().records
-        defaults = {'prior': self._first_prior()}
-        if sum(record.status == 'done' for record in records) >= LEAST_TO_LEARN:
-            fit = self._fit(records)
-            defaults = {'prior': fit.prior, 'sigma': fit.sigma if fit.sigma > 0 else None}
-        others = map_to_lattice(self.cluster_space, base_structures)
-        return TrainingSetDesigner(
-            self.cluster_space,
-            self.candidates() if candidates is None else candidates,
-            base_structures=[record.ideal for record in records] + others,
-            base_weights=[float(record.status != 'failed') for record in records] + [1.0] * len(others),
-            **defaults | options,
-        )
+        return learning.next_designer(self._storage, candidates, base_structures, options)
+
+    def convert(self, path: str | Path) -> 'Campaign':
+        """Copy the campaign, with all of its rows, keys and metadata, to a new file in the present format.
+
+        Parameters
+        ----------
+        path
+            The new file, such as ``'alloy.db'`` for a campaign in ``'alloy.json'``.
+
+        Returns
+        -------
+        Campaign
+            The copy.
+        """
+        campaign_file.convert(self.path, Path(path))
+        return Campaign(path)
 
     def __repr__(self) -> str:
         return f'Campaign({str(self.path)!r})'
-
-    def _header(self) -> dict[str, Any]:
-        return campaign_file.read_header(campaign_file.open_campaign(self.path))
-
-    def _first_prior(self) -> Any:
-        """The prior of the first round in this cluster space; later ones were learned from it."""
-        recipe = cluster_space_to_dict(self.cluster_space)
-        own = [record['prior'] for record in self._header()['rounds'] if record['cluster_space'] == recipe]
-        return restore_prior(own[0]) if own else DecayPrior()
-
-    def _fit(self, records: list[Record], **options: Any) -> Fit:
-        done = [record for record in records if record.status == 'done']
-        if not done:
-            raise ValueError(f'{self.path} holds no results yet; import some first.')
-        options = {'prior': self._first_prior()} | options
-        return fit_cluster_expansion(self.cluster_space, [r.ideal for r in done], [r.value for r in done], **options)
-
-    def _current(self, source: campaign_file.Database) -> dict[str, Record]:
-        records = campaign_file.read_records(source)
-        # A row that its user marked as failed stays so; one that was given up on may still come back.
-        waiting = {r.id for r in records.values() if r.status == 'planned' or (r.status == 'failed' and r.problem)}
-        results = [
-            with_value(Result(row[ID_KEY], row.toatoms(), row[ID_KEY]), row.get('energy', np.nan), 'cell')
-            for row in source.select(ID_KEY, include_data=False)
-            if row[ID_KEY] in waiting and 'energy' in row
-        ]
-        return records | reconcile(self._lattice, records, results)[0]
-
-    def _check_lattice(self, cluster_space: ClusterSpace, name: str) -> None:
-        if get_cluster_tables(cluster_space).lattice.fingerprint != self._lattice.fingerprint:
-            raise ValueError(
-                f'The {name} has another parent cell or other species than {self.path}; '
-                'build it on the same parent, or start a new campaign.'
-            )

@@ -2,10 +2,13 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import ce_design as cd
 from ce_design.adapters.icet_files import holds_structures, is_icet_file
+from ce_design.campaign.rounds import Rounds
+from ce_design.candidates.recipes import rebuild_pool
 from ce_design.cli.filters import parse_filters
 from ce_design.cli.parent import parse_cluster_space
 from ce_design.domains.defaults import ORDERED_SIZE
@@ -14,23 +17,39 @@ from ce_design.io.sources import read_structures
 
 
 class Context:
-    """The cluster space, campaign and existing data that a command's FILE and options give."""
+    """The cluster space, campaign and existing data that a command's FILE and options give.
+
+    Attributes
+    ----------
+    data
+        FILE, if it holds structures and is no campaign.
+    settings
+        What a campaign's earlier rounds pass on: the filters, and the cells that were last generated.
+    """
 
     def __init__(self, arguments: Namespace) -> None:
-        self.arguments, source = arguments, arguments.source
-        self.campaign, self.data, stored = None, [], None
+        self.arguments = arguments
+        self.campaign: cd.Campaign | None = None
+        self.data: list[Path] = []
+        source = arguments.source
         if source is not None and not source.exists():
             raise FileNotFoundError(f'{source} does not exist; check its name.')
+
+        stored_space = None
         if source is not None and is_icet_file(source):
-            stored, self.data = cd.read_cluster_space(source), [source] * holds_structures(source)
-        elif source is not None and (is_campaign(source) or not (arguments.lattice or arguments.structure)):
-            stored = cd.Campaign(source).cluster_space
-        elif source is not None:
+            stored_space = cd.read_cluster_space(source)
+            self.data = [source] if holds_structures(source) else []
+        elif source is not None and (arguments.lattice or arguments.structure) and not is_campaign(source):
             self.data = [source]
-        self.cluster_space = parse_cluster_space(arguments, stored)
-        if source is not None and is_campaign(source):
+        elif source is not None:
+            self.campaign = cd.Campaign(source)
+            stored_space = self.campaign.cluster_space
+        self.cluster_space = parse_cluster_space(arguments, stored_space)
+        if self.campaign and self.cluster_space is not stored_space:
             self.campaign = cd.Campaign(source, self.cluster_space)
-        self.settings = self.campaign.settings if self.campaign else {}
+
+        self._rounds = Rounds.read(source) if self.campaign else Rounds(source, [])
+        self.settings = self._rounds.settings | {'supercells': self._rounds.supercells}
 
     @property
     def prior(self) -> dict[str, Any]:
@@ -44,41 +63,55 @@ class Context:
         return parse_filters(self.arguments, self.settings)
 
     def candidates(self) -> Any:
-        """The candidates of the options or of the campaign's last round, or none."""
+        """The candidates of the options, or else those of the campaign's earlier rounds, or none."""
         arguments = self.arguments
-        if arguments.candidates:
-            if arguments.range or arguments.charges or arguments.min_distance:
-                raise ValueError(
-                    '--range, --charges and --min-distance apply to enumeration; leave them out with --candidates.'
-                )
+        recipe = self._rounds.pool_settings
+        if arguments.max_size is not None:
+            recipe = {'max_size': arguments.max_size}
+        elif arguments.candidates:
+            self._refuse_filters()
             return read_structures(arguments.candidates)
-        max_size = self.settings.get('max_size') if arguments.max_size is None else arguments.max_size
-        if max_size is None:
+        elif recipe is None or (arguments.command == 'audit' and self._rounds.was_generated):
             return ()
-        return cd.enumerate_candidates(
-            self.cluster_space, max_size, **self.filters, n_jobs=getattr(arguments, 'jobs', None)
-        )
+        pool = rebuild_pool(self.cluster_space, recipe | self.filters, self._n_jobs)
+        if pool is not None:
+            return pool
+        self._refuse_filters()
+        return self._rounds.candidates(self.cluster_space)
 
     def designer(self, candidates: Any) -> 'cd.TrainingSetDesigner':
         """A designer whose base is all the data that the command knows of."""
         keywords: dict[str, Any] = self.prior | {
             'base_structures': read_structures([*self.data, *self.arguments.base]),
-            'domain': self._domain(candidates),
-            'n_jobs': getattr(self.arguments, 'jobs', None),
+            'n_jobs': self._n_jobs,
         }
+        if self.arguments.domain is not None:
+            keywords['domain'] = self._domain(candidates)
         if self.campaign:
             return self.campaign.designer(candidates, **keywords)
         return cd.TrainingSetDesigner(self.cluster_space, candidates, **keywords)
 
+    @property
+    def _n_jobs(self) -> int | None:
+        return getattr(self.arguments, 'jobs', None)
+
+    def _refuse_filters(self) -> None:
+        if self.arguments.range or self.arguments.charges or self.arguments.min_distance:
+            raise ValueError(
+                '--range, --charges and --min-distance do not apply to candidates from files; leave them out, or '
+                'enumerate with --max-size.'
+            )
+
     def _domain(self, candidates: Any) -> Any:
-        space, name = self.cluster_space, self.arguments.domain
-        region = {key: self.filters[key] for key in ('ranges', 'charges')}
-        if name == 'ground-states':
+        """The domain that --domain names."""
+        space = self.cluster_space
+        if self.arguments.domain == 'ground-states':
             if not self.campaign or not len(candidates):
                 raise ValueError(
                     '--domain ground-states needs a campaign with results; select a first batch without it.'
                 )
             return cd.GroundStateDomain(self.campaign.fit(**self.prior), candidates)
+        region = {name: self.filters[name] for name in ('ranges', 'charges')}
         max_size = getattr(candidates, 'settings', {}).get('max_size', ORDERED_SIZE)
         builders: dict[str, Callable[[], Any]] = {
             'default': lambda: None,
@@ -87,4 +120,4 @@ class Context:
             'all': lambda: cd.AllStructuresDomain(space),
             'isotropic': lambda: cd.IsotropicDomain(space),
         }
-        return builders[name]()
+        return builders[self.arguments.domain]()

@@ -1,6 +1,6 @@
 """A chosen batch of structures, with its τ, its certificate and its files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
@@ -15,7 +15,7 @@ from icet import ClusterSpace, StructureContainer
 from numpy.typing import ArrayLike
 
 from ce_design import __version__
-from ce_design._support.arrays import Array, read_only
+from ce_design._support.arrays import Array
 from ce_design._support.atomic import staged
 from ce_design._support.reports import Report, format_number
 from ce_design.adapters.cluster_tables import get_cluster_tables
@@ -25,25 +25,13 @@ from ce_design.compositions.region import describe_region
 from ce_design.domains.base import DomainMatrix
 from ce_design.fitting.priors import PriorLike, name_prior
 from ce_design.io import campaign_file
-from ce_design.io.campaign_file import (
-    Record,
-    describe_prior,
-    describe_settings,
-    pack,
-    restore_prior,
-    restore_settings,
-    unpack,
-)
-from ce_design.io.export import output_format, write_folder, write_structures
+from ce_design.io.export import Exporter, output_format
 from ce_design.lattice.equivalence import ID_KEY, structure_ids
 from ce_design.lattice.pool import StructurePool
 
 # A τ above this means that the structures so far leave some direction unmeasured, such as a reference energy
 # that the prior leaves free. The number then says nothing, and the printed table leaves it out.
 UNMEASURED_TAU = 1e4
-
-_STORED = ('tau', 'lower_bound', 'random_seed', 'stop_reason', 'n_base_structures')
-_STORED_ARRAYS = ('costs', 'prefix_taus', 'history')
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -155,7 +143,7 @@ class Design(Report):
         table = pd.DataFrame({
             'id': self.ids,
             'candidate': self.indices,
-            'formula': [structure.get_chemical_formula('metal') for structure in self._ideal_structures],
+            'formula': [self._pool.lattice.formula(structure) for structure in self._ideal_structures],
             'sites': self._pool.n_sites,
             'cost': self.costs,
             'tau': self.prefix_taus[1:],
@@ -179,21 +167,37 @@ class Design(Report):
         *,
         folders: bool = False,
         overwrite: bool = False,
+        templates: Iterable[str | Path] = (),
         **options: Any,
     ) -> None:
         """Write the design in any format that ASE writes.
 
-        An ASE database (``.db`` or ``.json``) records how the design was made, and starts a campaign. Other
-        formats that hold many structures get the ideal ones. With ``folders``, and for formats that hold one
-        structure, ``path`` becomes a folder with one subfolder per structure, ready for DFT. ``options`` go
-        to ASE's writer.
+        An ASE database (``.db``) records how the design was made, and starts a campaign. Other formats that hold
+        many structures get the ideal ones.
+
+        Parameters
+        ----------
+        path
+            The file or folder to write.
+        format
+            The name of an ASE format, if the path does not tell.
+        folders
+            Make ``path`` a folder with one subfolder per structure, ready for DFT. Formats that hold one structure
+            always do.
+        overwrite
+            Replace an existing file, unless it is a campaign that holds results.
+        templates
+            Files to copy into each subfolder, such as an INCAR or a job script.
+        **options
+            Go to ASE's writer.
         """
         path = Path(path)
         format = output_format(path, format)
         if format in ('db', 'json') and not folders:
-            with campaign_file.create(path, self.cluster_space, overwrite, format) as target:
-                self.append_to(target)
+            with campaign_file.create(path, self.cluster_space, overwrite, format) as database:
+                campaign_file.add_round(database, campaign_file.read_contents(database), self)
             return
+        exporter = Exporter(self._pool.lattice, format, options, templates)
         tagged = [structure.copy() for structure in self._ideal_structures]
         for structure, identifier in zip(tagged, self.ids):
             structure.info[ID_KEY] = identifier
@@ -201,48 +205,39 @@ class Design(Report):
             if folders or ioformats[format].single:
                 scratch.mkdir()
                 for structure in tagged:
-                    write_folder(scratch / structure.info[ID_KEY], structure, format, options)
+                    exporter.write_folder(scratch / structure.info[ID_KEY], structure)
             else:
-                write_structures(scratch, tagged, format, options)
-
-    def append_to(self, target: campaign_file.Database) -> None:
-        """Add the design to an open campaign database, as its next round."""
-        header = campaign_file.read_header(target)
-        record = {name: getattr(self, name) for name in (*_STORED, *_STORED_ARRAYS, 'indices', 'ids', 'versions')}
-        record['domain'] = {'description': self.domain.description, 'matrix': pack(self.domain.matrix)}
-        record['prior'] = describe_prior(self.cluster_space, self.prior)
-        record['cluster_space'] = header['cluster_space'] = cluster_space_to_dict(self.cluster_space)
-        record['settings'] = describe_settings(self.settings)
-        header['rounds'] = [*header['rounds'], record]
-        campaign_file.write_header(target, header)
-        campaign_file.store_records(
-            target, [Record(i, s, len(header['rounds'])) for i, s in zip(self.ids, self._ideal_structures)]
-        )
+                exporter.write_file(scratch, tagged)
 
     @classmethod
     def read(cls, path: str | Path, round: int | None = None) -> 'Design':
-        """Restore a design from its database: that of a given round, counted from 1, or else the last."""
-        source = campaign_file.open_campaign(Path(path))
-        rounds = campaign_file.read_header(source)['rounds']
-        number = len(rounds) if round is None else round
-        if not 1 <= number <= len(rounds):
-            raise ValueError(f'{path} holds {len(rounds)} designed round(s), so it has no round {number or 1}.')
-        record, ideals = rounds[number - 1], {r.id: r.ideal for r in campaign_file.read_records(source).values()}
-        cluster_space = cluster_space_from_dict(record['cluster_space'])
-        if missing := [identifier for identifier in record['ids'] if identifier not in ideals]:
+        """Restore a design from its campaign.
+
+        Parameters
+        ----------
+        path
+            The campaign's file.
+        round
+            The round, counted from 1. By default, the last.
+
+        Returns
+        -------
+        Design
+            The design, with the domain and the prior that it was made with.
+        """
+        with campaign_file.reading(Path(path)) as database:
+            rounds = campaign_file.read_rounds(database)
+            number = len(rounds) if round is None else round
+            if not 1 <= number <= len(rounds):
+                raise ValueError(f'{path} holds {len(rounds)} designed round(s), so it has no round {number or 1}.')
+            data = rounds[number - 1]
+            records = campaign_file.read_contents(database).records
+            blobs = campaign_file.read_blobs(database, data)
+        missing = [identifier for identifier in data['ids'] if identifier not in records]
+        if missing:
             raise ValueError(f'The rows {", ".join(missing)} were deleted from {path}; open it as a Campaign instead.')
-        domain, stored = record['domain'], {name: record[name] for name in _STORED}
-        stored |= {name: read_only(record[name]) for name in _STORED_ARRAYS}
-        return cls(
-            cluster_space=cluster_space,
-            _ideal_structures=tuple(ideals[identifier] for identifier in record['ids']),
-            indices=read_only(record['indices'], int),
-            domain=DomainMatrix(cluster_space, unpack(domain['matrix']), domain['description']),
-            prior=restore_prior(record['prior']),
-            settings=restore_settings(record['settings']),
-            versions=record['versions'],
-            **stored,
-        )
+        structures = tuple(records[identifier].ideal for identifier in data['ids'])
+        return cls(_ideal_structures=structures, **campaign_file.restore_round(blobs, data))
 
     @cached_property
     def _users_structures(self) -> list[Atoms]:

@@ -91,22 +91,23 @@ def test_conflicts_unknown_ids_and_nan(tmp_path):
     assert values(campaign)[[first, second]].tolist() == [-3, -4]
 
 
-def test_a_result_that_changed_its_arrangement_is_not_used(tmp_path):
+def test_a_result_with_other_atoms_or_off_the_lattice_is_not_used(tmp_path):
     campaign, design = start(tmp_path / 'campaign.db', ternary())
     other, melted = calculated(design.structures[1], -1.0), design.structures[2].repeat(2)
     melted.rattle(0.8, seed=0)
     melted = calculated(melted, -1.0)
     other.info['ce_id'], melted.info['ce_id'] = design.ids[0], design.ids[2]
     report = campaign.add_results([other, melted])
-    assert 'another arrangement' in report.failed[design.ids[0]] and 'off the lattice' in report.failed[design.ids[2]]
+    assert 'other atoms' in report.failed[design.ids[0]] and 'off the lattice' in report.failed[design.ids[2]]
     assert not report.recorded
 
 
-def test_an_unfinished_output_is_not_a_result(tmp_path):
+def test_a_running_job_stays_planned(tmp_path):
     campaign, _ = start(tmp_path / 'campaign.db', paper())
     folder = campaign.export(tmp_path / 'runs')[0]
     (folder / 'OUTCAR').write_text(' vasp.6.4.2\n  free  energy   TOTEN  =  -1.0 eV\n')
-    assert 'unfinished' in campaign.add_results(tmp_path / 'runs').failed[folder.name]
+    assert folder.name in campaign.add_results(tmp_path / 'runs').waiting
+    assert folder.name in campaign.status().ids('planned')
 
 
 def test_a_queue_can_work_through_the_database(tmp_path):

@@ -17,9 +17,10 @@ def design():
     return cd.TrainingSetDesigner(adsorbates(), cd.enumerate_candidates(adsorbates(), 4)).select(8, random_seed=0)
 
 
-@pytest.mark.parametrize('name', ['batch.db', 'batch.json'])
-def test_a_database_restores_the_design(cs, tmp_path, name):
-    prior = cd.CoupledPrior([[0]], 2.0, cd.DecayPrior(7)) if name == 'batch.db' else 0.1 * np.eye(len(cs))
+@pytest.mark.parametrize('kind', ['fields', 'matrix'])
+def test_a_database_restores_the_design(cs, tmp_path, kind):
+    name = 'batch.db'
+    prior = cd.CoupledPrior([[0]], 2.0, cd.DecayPrior(7)) if kind == 'fields' else 0.1 * np.eye(len(cs))
     design = cd.TrainingSetDesigner(cs, small_pool(cs), prior=prior).select(6)
     design.write(tmp_path / name)
     restored = cd.Design.read(tmp_path / name)
@@ -56,7 +57,7 @@ def test_nothing_is_overwritten_unasked(design, tmp_path):
         design.write(path)
     with pytest.raises(ValueError, match="cannot write the format '.nonsense'"):
         design.write(tmp_path / 'batch.nonsense')
-    with pytest.raises(ValueError, match='could not write the format espresso-in'):
+    with pytest.raises(ValueError, match='needs a pseudopotential'):
         design.write(tmp_path / 'runs', 'espresso-in')
     assert path.read_text() == 'mine' and list(tmp_path.iterdir()) == [path]
     design.write(path, overwrite=True)

@@ -1,36 +1,67 @@
 """The options of the commands that change a campaign or report on it."""
 
-import argparse
 from pathlib import Path
 from typing import Any
 
 from ce_design.cli.arguments.common import add_command
 from ce_design.cli.arguments.parent import add_space
-
-
-def add_values(command: argparse.ArgumentParser) -> Any:
-    group = command.add_argument_group('values')
-    group.add_argument('--key', help='the key or column that holds the values (default: the total energy)')
-    group.add_argument(
-        '--per', choices=['cell', 'total', 'atom', 'site'], help='how the values of a key or table are normalised'
-    )
-    group.add_argument('--table', type=Path, metavar='FILE', help='a table with the values of the given structures')
-    group.add_argument('--match', metavar='HOW', help="what the table's ids are: index (from 0), id (from 1), or a key")
-    group.add_argument('--pattern', metavar='NAME', help='the output file in each folder, such as OUTCAR')
-    return group
+from ce_design.cli.arguments.values import add_values
 
 
 def add_campaign_commands(commands: Any) -> None:
-    """Add status and import."""
+    """Add status, import, update and convert."""
+    _add_status(commands)
+    _add_import(commands)
+    _add_update(commands)
+    convert = add_command(
+        commands, 'convert', 'copy a campaign, such as a JSON file, to a new .db', needs_campaign=True
+    )
+    convert.add_argument('target', type=Path, metavar='NEW', help='the new file')
+
+
+def _add_status(commands: Any) -> None:
     status = add_command(commands, 'status', 'show what is done, planned and failed')
     status.add_argument('--all', action='store_true', help='list every structure')
+    status.add_argument('--key', help='list the values of one property, such as mixing_energy or volume')
+    status.add_argument(
+        '--per', choices=['site', 'atom', 'formula', 'cell'], help='list values per site, atom, formula unit or cell'
+    )
     status.add_argument('--give-up', nargs='*', metavar='ID', help='mark these planned structures, or all, as failed')
 
-    record = add_command(
+
+def _add_import(commands: Any) -> None:
+    command = add_command(
         commands, 'import', 'record results in a campaign, or start one with them', needs_campaign=True
     )
-    record.add_argument(
-        'data', type=Path, nargs='+', metavar='RESULTS', help='files, folders or a table of ids and values'
+    command.add_argument(
+        'data', type=Path, nargs='+', metavar='RESULTS', help='files, folders, a table of ids and values, or a campaign'
     )
-    add_space(record).add_argument('--cluster-space', type=Path, metavar='FILE', help="one of icet's files")
-    add_values(record).add_argument('--overwrite', action='store_true', help='replace values that differ')
+    add_space(command).add_argument('--cluster-space', type=Path, metavar='FILE', help="one of icet's files")
+    values = add_values(command)
+    values.add_argument('--overwrite', action='store_true', help='replace values that differ')
+    values.add_argument('--accept', action='store_true', help='record also values that the fit finds impossible')
+    values.add_argument(
+        '--limits',
+        nargs='+',
+        metavar='NAME=VALUE',
+        help='how far structures may have relaxed, such as strain=0.2; the campaign keeps them',
+    )
+
+
+def _add_update(commands: Any) -> None:
+    update = add_command(commands, 'update', 'change which results count, and what they mean', needs_campaign=True)
+    update.add_argument('--exclude', nargs='+', metavar='ID', help='leave these finished structures out of fits')
+    update.add_argument('--include', nargs='*', metavar='ID', help='bring back these excluded structures, or all')
+    update.add_argument(
+        '--accept', nargs='*', metavar='ID', help='use the held-back values of these structures, or all'
+    )
+    update.add_argument(
+        '--rename', nargs=2, metavar=('OLD', 'NEW'), help='rename a property, or join two; energy stands for totals'
+    )
+    update.add_argument(
+        '--references',
+        nargs='+',
+        metavar='FORMULA=EV',
+        help='fit totals less these energies per formula unit, as in Ag=-2.83 O2=-9.86; or end-members, or none',
+    )
+    update.add_argument('--name', help='the property that those totals become (default: mixing or formation energy)')

@@ -1,0 +1,97 @@
+"""From a campaign's results to a fit, and to the designer of the next round."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ce_design.adapters.structures import Structures, map_to_lattice
+from ce_design.campaign.importing.screening import measure_misses
+from ce_design.campaign.properties import TrainingData
+from ce_design.campaign.storage import State, Storage
+from ce_design.design.designer import TrainingSetDesigner
+from ce_design.domains.base import DomainMatrix
+from ce_design.fitting.fit import Fit, fit_cluster_expansion
+from ce_design.fitting.phases.ground_states import GroundStateDomain
+from ce_design.fitting.references import References
+from ce_design.fitting.values import Result
+
+# With fewer results than this, the next design keeps the prior of the first.
+LEAST_TO_LEARN = 10
+
+
+def gather(storage: Storage, state: State, key: str | None, references: References | None = None) -> TrainingData:
+    """The values of one property, unless it joins totals that cannot belong with the recorded values."""
+    if not any(record.status == 'done' for record in state.contents.records.values()):
+        raise ValueError(f'{storage.path} holds no results yet; import some first.')
+    data = storage.properties(state).gather(key, references)
+    if data.quantity.unit == 'eV' and data.is_converted.any() and not data.is_converted.all():
+        measured = measure_misses(storage.cluster_space, data.where(~data.is_converted), data.where(data.is_converted))
+        if measured is not None and measured.is_impossible.sum() > max(len(measured.misses) / 2, 1):
+            raise ValueError(
+                f'Less their references, the total energies miss the recorded {data.quantity.name} by up to '
+                f'{data.quantity.format(abs(measured.misses).max())}; give the `references` that those were made '
+                'with, or `exclude` the totals that are wrong.'
+            )
+    return data
+
+
+def fit(storage: Storage, state: State, data: TrainingData, **options: Any) -> Fit:
+    """Fit gathered values, with the campaign's prior and minimum distances unless ``options`` give others."""
+    results = [
+        Result(record.id, record.ideal, record.id, value, data.quantity)
+        for record, value in zip(data.records, data.values.tolist())
+    ]
+    results += [Result(identifier, problem=problem) for identifier, problem in data.skipped.items()]
+    defaults: dict[str, Any] = {'prior': state.rounds.first_prior(storage.cluster_space)}
+    return fit_cluster_expansion(storage.cluster_space, results, **defaults | options)
+
+
+def next_designer(
+    storage: Storage, candidates: Structures | None, base_structures: Structures, options: dict[str, Any]
+) -> TrainingSetDesigner:
+    """A designer that goes on from the campaign's rounds and results, except where ``options`` say otherwise."""
+    state = storage.read()
+    cluster_space = storage.cluster_space
+    if candidates is None:
+        candidates = () if state.rounds.was_generated else state.rounds.candidates(cluster_space)
+    elif isinstance(candidates, Iterator):
+        candidates = list(candidates)
+
+    defaults: dict[str, Any] = {'prior': state.rounds.first_prior(cluster_space)}
+    data = _data_to_learn_from(storage, state)
+    if data is not None and len(data.values) >= LEAST_TO_LEARN:
+        learned = fit(storage, state, data)
+        is_in_ev = data.quantity.unit == 'eV'
+        defaults = {'prior': learned.prior, 'sigma': learned.sigma if is_in_ev and learned.sigma > 0 else None}
+    if 'domain' not in options:
+        defaults['domain'] = _kept_domain(storage, state, candidates)
+
+    records = state.contents.records.values()
+    others = map_to_lattice(cluster_space, base_structures)
+    weights = [0.0 if record.status in ('failed', 'excluded') else 1.0 for record in records]
+    return TrainingSetDesigner(
+        cluster_space,
+        candidates,
+        base_structures=[record.ideal for record in records] + others,
+        base_weights=weights + [1.0] * len(others),
+        **defaults | options,
+    )
+
+
+def _data_to_learn_from(storage: Storage, state: State) -> TrainingData | None:
+    """The default property or, while its energies cannot be joined, the main one alone: a design needs only σ."""
+    for key in (None, state.contents.main_property):
+        try:
+            return gather(storage, state, key)
+        except ValueError:
+            continue
+    return None
+
+
+def _kept_domain(storage: Storage, state: State, candidates: Structures) -> DomainMatrix | None:
+    """The domain that the last round chose. Ground states follow the present fit, and the default the candidates."""
+    if state.rounds.domain_choice == 'given':
+        return state.rounds.domain(storage.cluster_space)
+    if state.rounds.domain_choice == 'ground-states':
+        candidates = candidates or state.rounds.candidates(storage.cluster_space)
+        return GroundStateDomain(fit(storage, state, gather(storage, state, None)), candidates)
+    return None

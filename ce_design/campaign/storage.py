@@ -1,0 +1,143 @@
+"""Reading and changing a campaign, so that no lock is held while structures are mapped or fitted."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from ase import Atoms
+from icet import ClusterSpace
+
+from ce_design.adapters.cluster_spaces import inherit_description
+from ce_design.adapters.cluster_tables import get_cluster_tables
+from ce_design.adapters.icet_files import cluster_space_from_dict
+from ce_design.campaign.importing.arrivals import Arrival, place_results
+from ce_design.campaign.importing.intake import Intake
+from ce_design.campaign.properties import Properties
+from ce_design.campaign.reports import ImportReport
+from ce_design.campaign.rounds import Rounds
+from ce_design.design.design import Design
+from ce_design.fitting.values import Result
+from ce_design.io import campaign_file
+from ce_design.io.campaign_data.records import Contents, list_results
+from ce_design.io.results import read_results
+from ce_design.io.sources import Source
+from ce_design.lattice.lattice import Lattice
+from ce_design.mapping.limits import MappingLimits
+
+Outcome = TypeVar('Outcome')
+
+
+class State(NamedTuple):
+    """A campaign at one moment. ``conflicts`` are the energies in its rows that cannot be used."""
+
+    contents: Contents
+    rounds: Rounds
+    conflicts: dict[str, str]
+
+
+class Storage:
+    """The file of a campaign, with the cluster space that it is used in."""
+
+    def __init__(self, path: Path, cluster_space: ClusterSpace | None) -> None:
+        self.path = path
+        with campaign_file.reading(path) as database:
+            self._stored_space = campaign_file.read_header(database)['cluster_space']
+        if cluster_space is not None:
+            described = inherit_description(cluster_space, self.cluster_space)
+            if described is None:
+                raise self.another_material('cluster space')
+            self.cluster_space = described
+
+    @cached_property
+    def cluster_space(self) -> ClusterSpace:
+        """Built only when it is needed, which a status seldom does."""
+        return cluster_space_from_dict(self._stored_space)
+
+    @property
+    def lattice(self) -> Lattice:
+        """The parent lattice."""
+        return get_cluster_tables(self.cluster_space).lattice
+
+    def another_material(self, name: str) -> ValueError:
+        """The error for something that is built on another parent."""
+        return ValueError(
+            f'The {name} has another parent cell or other species than {self.path}; '
+            'build it on the same parent, or start a new campaign.'
+        )
+
+    def read(self) -> State:
+        """The campaign, with the energies that a queue has written into its rows as results."""
+        with campaign_file.reading(self.path) as database:
+            contents = campaign_file.read_contents(database)
+            state = State(contents, Rounds(self.path, campaign_file.read_rounds(database)), {})
+        if contents.row_results:
+            arrivals = self._place(state, contents.row_results, {})
+            state.conflicts.update(self._intake(state).take_from_rows(arrivals))
+        return state
+
+    def change(self, apply: Callable[[State], Outcome], new_round: Design | None = None) -> Outcome:
+        """Apply a change to the present state and store it. If another program was faster, start again."""
+        while True:
+            state = self.read()
+            outcome = apply(state)
+            if new_round is None and not state.contents.has_changed:
+                return outcome
+            lattice = self.lattice
+            with campaign_file.writing(self.path) as database:
+                if campaign_file.read_header(database)['revision'] != state.contents.header['revision']:
+                    continue
+                if new_round is None:
+                    campaign_file.store(database, state.contents, lattice)
+                else:
+                    campaign_file.add_round(database, state.contents, new_round)
+                return outcome
+
+    def import_results(
+        self, source: Source, options: dict[str, Any], new_header: dict[str, Any], *, overwrite: bool, accept: bool
+    ) -> ImportReport:
+        """Read results, map them once, and enter them. ``new_header`` holds entries to keep from now on."""
+        results, other_ideals = _read_source(source, options)
+        arrivals: list[Arrival] = []
+
+        def enter(state: State) -> ImportReport:
+            state.contents.header.update(new_header)
+            if not arrivals:
+                arrivals.extend(self._place(state, results, other_ideals))
+            report = self._intake(state).take(arrivals, overwrite=overwrite, accept=accept)
+            report.rejected.update(state.conflicts)
+            records = state.contents.records
+            without_row = [name for name in report.missing if name not in records]
+            report.missing[:] = [*(r.id for r in records.values() if r.status == 'planned'), *without_row]
+            return report
+
+        return self.change(enter)
+
+    def _place(self, state: State, results: list[Result], other_ideals: Mapping[str, Atoms]) -> list[Arrival]:
+        """Put the structures of results on the lattice, within the campaign's limits."""
+        ideals = {**other_ideals, **{record.id: record.ideal for record in state.contents.records.values()}}
+        limits = MappingLimits(**state.contents.header.get('limits', {}))
+        return place_results(self.lattice, results, ideals, state.rounds.settings, limits)
+
+    def _intake(self, state: State) -> Intake:
+        """What enters results into this state."""
+        return Intake(self.cluster_space, state.contents, state.rounds.settings.get('charges'))
+
+    def properties(self, state: State) -> Properties:
+        """What gathers the values of this state."""
+        return Properties(self.cluster_space, state.contents, state.rounds.settings.get('charges'))
+
+
+def _read_source(source: Source, options: dict[str, Any]) -> tuple[list[Result], dict[str, Atoms]]:
+    """The results of a source. Another campaign gives all of its properties, and the ideal structures of its ids."""
+    parts = source if isinstance(source, list) else [source]
+    if options or not parts or not all(isinstance(p, str | Path) and campaign_file.is_campaign(Path(p)) for p in parts):
+        return read_results(source, **options), {}
+    results: list[Result] = []
+    ideals: dict[str, Atoms] = {}
+    for path in parts:
+        with campaign_file.reading(Path(path)) as database:
+            contents = campaign_file.read_contents(database)
+        results += list_results(contents, str(path))
+        ideals |= {record.id: record.ideal for record in contents.records.values()}
+    return results, ideals
