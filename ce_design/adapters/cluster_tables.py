@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from ase import Atoms
 from icet import ClusterSpace
 
 from ce_design._support.arrays import Array
@@ -17,7 +18,10 @@ from ce_design.lattice.parent import SHORTEST_BOND
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.tolerances import MAX_PARAMETERS
 
+# 800 MB of doubles.
 MAX_TABLE_ENTRIES = 10**8
+# Our cluster vectors and icet's differ by rounding alone, about 1e-15.
+AGREES_WITH_ICET = 1e-10
 # In Å. While a cluster space has only singlets, a gap is judged by whether pairs of this length cross it.
 USUAL_CUTOFF = 8.0
 
@@ -106,9 +110,11 @@ class ClusterTables:
 
     def _tabulate(self, terms: Terms) -> Block:
         sites = terms.clusters[0, :, 0]
-        shape, first = self.lattice.n_species[sites], terms.columns.min()
+        shape = self.lattice.n_species[sites]
+        first = terms.columns.min()
         table = np.zeros((*shape, terms.columns.max() - first + 1))
         np.add.at(table, (*terms.functions.T, terms.columns - first), terms.weights)
+        # Each axis in turn goes from counting point functions to counting occupations.
         for axis, (site, size) in enumerate(zip(sites, shape)):
             table = np.moveaxis(np.tensordot(self.point_functions[site, :size, :size], table, (0, axis)), 0, axis)
         return Block(terms.clusters, table, int(first))
@@ -144,45 +150,82 @@ def _read_lattice(cluster_space: ClusterSpace) -> Lattice:
     return Lattice.from_parent(parent, numbers, cluster_space.symprec, description, cutoff)
 
 
+class _Parameter(NamedTuple):
+    order: int
+    radius: float
+    multiplicity: int
+    orbit: int
+    name: str
+
+
 def _read(cluster_space: ClusterSpace) -> ClusterTables:
     lattice = _read_lattice(cluster_space)
-    parent, to_scaled = cluster_space.primitive_structure, np.linalg.inv(lattice.cell)
-    to_own_axes = np.rint(parent.cell.array @ to_scaled).astype(np.int64)
-    homes = np.rint(parent.positions @ to_scaled - lattice.basis).astype(np.int64)
+    parent = cluster_space.primitive_structure
     letters = {site: group.name for group in lattice.sublattices for site in group.sites}
-    sizes = lattice.n_species.tolist()
-
-    terms, parameters, n_entries = [], [(0, 0.0, 1, -1, 'the empty cluster')], 0
+    terms = []
+    parameters = [_Parameter(0, 0.0, 1, -1, 'the empty cluster')]
+    n_entries = 0
     for index, orbit in enumerate(cluster_space.orbit_list.orbits):
-        clusters = np.array([[(s.index, *s.unitcell_offset) for s in c.lattice_sites] for c in orbit.clusters])
-        clusters = clusters.astype(np.int64)
-        clusters[..., 1:] = clusters[..., 1:] @ to_own_axes + homes[clusters[..., 0]]
+        clusters = _read_clusters(orbit, parent, lattice)
+        sites = clusters[0, :, 0]
         elements = orbit.cluster_vector_elements
-        functions, columns, weights = [], [], []
-        order, radius = clusters.shape[1], orbit.radius
-        for element in elements:
-            vector, permutations = element['multicomponent_vector'], element['site_permutations']
-            functions += [[vector[q] + 1 for q in permutation] for permutation in permutations]
-            columns += [len(parameters)] * len(permutations)
-            weights += [1 / (len(permutations) * len(clusters))] * len(permutations)
-            name = _name(index, radius, [letters[site] for site in clusters[0, :, 0]], vector, len(elements))
-            parameters.append((order, radius, element['multiplicity'], index, name))
-        terms.append(Terms(clusters, np.array(functions), np.array(columns), np.array(weights)))
-        n_entries += prod(sizes[site] for site in clusters[0, :, 0]) * len(elements)
+        n_entries += prod(lattice.n_species[sites].tolist()) * len(elements)
         if n_entries > MAX_TABLE_ENTRIES:
             raise ValueError(
                 f'The cluster space needs tables of over {MAX_TABLE_ENTRIES:,} numbers; '
                 'shorten or drop the cutoffs of the highest orders.'
             )
+        terms.append(_read_terms(clusters, elements, first_column=len(parameters)))
+        for element in elements:
+            vector = element['multicomponent_vector']
+            name = _name(index, orbit.radius, [letters[site] for site in sites], vector, len(elements))
+            parameters.append(_Parameter(len(sites), orbit.radius, element['multiplicity'], index, name))
 
-    point_functions = np.zeros((len(lattice), max(sizes), max(sizes)))
-    for site, size in enumerate(sizes):
+    return ClusterTables(
+        lattice,
+        _read_point_functions(cluster_space, lattice),
+        terms,
+        orders=np.array([parameter.order for parameter in parameters]),
+        radii=np.array([parameter.radius for parameter in parameters]),
+        multiplicities=np.array([parameter.multiplicity for parameter in parameters]),
+        orbits=np.array([parameter.orbit for parameter in parameters]),
+        names=[parameter.name for parameter in parameters],
+    )
+
+
+def _read_clusters(orbit: Any, parent: Atoms, lattice: Lattice) -> Array:
+    """Each site of each cluster as (basis site, x, y, z), moved from icet's cell ``parent`` to the lattice's."""
+    to_scaled = np.linalg.inv(lattice.cell)
+    to_own_axes = np.rint(parent.cell.array @ to_scaled).astype(np.int64)
+    home_cells = np.rint(parent.positions @ to_scaled - lattice.basis).astype(np.int64)
+    sites = [[(site.index, *site.unitcell_offset) for site in cluster.lattice_sites] for cluster in orbit.clusters]
+    clusters = np.array(sites).astype(np.int64)
+    clusters[..., 1:] = clusters[..., 1:] @ to_own_axes + home_cells[clusters[..., 0]]
+    return clusters
+
+
+def _read_terms(clusters: Array, elements: list[dict], first_column: int) -> Terms:
+    """An element of the cluster vector is the mean over its clusters and over the permutations of their sites."""
+    functions = []
+    columns = []
+    weights = []
+    for column, element in enumerate(elements, first_column):
+        permutations = element['site_permutations']
+        for permutation in permutations:
+            functions.append([element['multicomponent_vector'][place] + 1 for place in permutation])
+            columns.append(column)
+            weights.append(1 / (len(permutations) * len(clusters)))
+    return Terms(clusters, np.array(functions), np.array(columns), np.array(weights))
+
+
+def _read_point_functions(cluster_space: ClusterSpace, lattice: Lattice) -> Array:
+    most_species = lattice.n_species.max()
+    point_functions = np.zeros((len(lattice), most_species, most_species))
+    for site, size in enumerate(lattice.n_species.tolist()):
         point_functions[site, 0, :size] = 1
         for a, s in np.ndindex(size - 1, size):
             point_functions[site, a + 1, s] = cluster_space.evaluate_cluster_function(size, a, s)
-    orders, radii, multiplicities, orbits, names = zip(*parameters)
-    described = np.array(orders), np.array(radii), np.array(multiplicities), np.array(orbits)
-    return ClusterTables(lattice, point_functions, terms, *described, list(names))
+    return point_functions
 
 
 def _name(orbit: int, radius: float, letters: list[str], vector: list[int], n_elements: int) -> str:
@@ -196,12 +239,13 @@ def _name(orbit: int, radius: float, letters: list[str], vector: list[int], n_el
 
 
 def _verify(tables: ClusterTables, cluster_space: ClusterSpace) -> None:
+    """Compare with icet on a random structure in a skewed cell, which has no symmetry to hide a mistake."""
     lattice = tables.lattice
     hnf = np.array([[5, 0, 0], [2, 2, 0], [1, 1, 1]])
-    occupation = np.random.default_rng(0).integers(np.tile(lattice.n_species, 10))
+    occupation = np.random.default_rng(0).integers(np.tile(lattice.n_species, hnf.diagonal().prod()))
     probe = StructurePool.from_blocks(lattice, [(hnf, occupation[None])])
     error = np.abs(tables.vectors(probe)[0] - cluster_space.get_cluster_vector(probe[0])).max()
-    if not error < 1e-10:
+    if not error < AGREES_WITH_ICET:
         raise ValueError(
             f'The tables of this cluster space differ from icet by {error:.1e}, so no result would be safe. '
             'Use icet 4, and build the cluster space from a parent cell with exact symmetry.'

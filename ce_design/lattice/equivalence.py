@@ -19,6 +19,11 @@ from ce_design.linear_model.tolerances import SAME_HASH
 
 # The entry of Atoms.info, and the database key, that holds a structure's id.
 ID_KEY = 'ce_id'
+# Hexadecimal digits. Among 10,000 structures, two share an id once in five million campaigns.
+ID_DIGITS = 12
+# 2⁶⁴ over the golden ratio spreads small numbers over all bits, and the shift folds the high bits back.
+HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+HASH_SHIFT = np.uint64(29)
 
 
 def structure_keys(pool: StructurePool) -> Array:
@@ -49,26 +54,44 @@ def smallest_cells(pool: StructurePool) -> StructurePool:
     return StructurePool.from_blocks(pool.lattice, [(hnf, occupation[None]) for hnf, occupation in reduced])
 
 
+def structure_ids(pool: StructurePool) -> list[str]:
+    """Ids that are equal for equivalent structures, differ between materials, and look like no number.
+
+    Campaigns store them, so no change here or in the digest may alter one.
+    """
+    material = int(pool.lattice.material_fingerprint[:ID_DIGITS], 16)
+    n_spare_bits = 64 - 4 * ID_DIGITS
+    return [f'ce_{(key >> n_spare_bits) ^ material:0{ID_DIGITS}x}' for key in structure_keys(pool).tolist()]
+
+
 @compiled
 def _shifted(hnf: Array, occupation: Array, n_basis: int, shift: int, site: int) -> int:
+    """The occupation that is reached from a site by the offset of the cell ``shift``."""
     x, y, z = cell_offset(hnf, site // n_basis)
     dx, dy, dz = cell_offset(hnf, shift)
     return occupation[cell_index(hnf, x + dx, y + dy, z + dz) * n_basis + site % n_basis]
 
 
 @compiled
+def _repeats_after(hnf: Array, occupation: Array, n_basis: int, shift: int) -> bool:
+    site = 0
+    while site < len(occupation) and _shifted(hnf, occupation, n_basis, shift, site) == occupation[site]:
+        site += 1
+    return site == len(occupation)
+
+
+@compiled
 def _reduce(hnf: Array, occupation: Array, n_basis: int) -> tuple[Array, Array]:
     """The smallest cell that repeats to give the structure."""
-    periods = np.zeros((count_cells(hnf) + 2, 3), dtype=np.int64)
+    # The cell's three vectors, and a row for each shift but the zeroth. Rows that stay zero add nothing.
+    periods = np.zeros((3 + count_cells(hnf) - 1, 3), dtype=np.int64)
     for a in range(3):
         for b in range(3):
             periods[a, b] = hnf[a, b]
     for shift in range(1, count_cells(hnf)):
-        for site in range(len(occupation)):
-            if _shifted(hnf, occupation, n_basis, shift, site) != occupation[site]:
-                break
-        else:
-            periods[shift + 2, 0], periods[shift + 2, 1], periods[shift + 2, 2] = cell_offset(hnf, shift)
+        if _repeats_after(hnf, occupation, n_basis, shift):
+            row = 3 + shift - 1
+            periods[row, 0], periods[row, 1], periods[row, 2] = cell_offset(hnf, shift)
     small = hermite_normal_form(periods)
     reduced = np.empty(count_cells(small) * n_basis, dtype=np.int8)
     for site in range(len(reduced)):
@@ -78,41 +101,60 @@ def _reduce(hnf: Array, occupation: Array, n_basis: int) -> tuple[Array, Array]:
 
 
 @compiled
+def _keep_least(least: Array, hnf: Array, occupation: Array, n_basis: int, shift: int) -> None:
+    """Overwrite ``least`` with the shifted occupation, if that sorts before it."""
+    is_smaller = False
+    for site in range(len(least)):
+        value = _shifted(hnf, occupation, n_basis, shift, site)
+        if value > least[site] and not is_smaller:
+            return
+        is_smaller = is_smaller or value < least[site]
+        least[site] = value
+
+
+@compiled
+def _least_image(hnf: Array, occupation: Array, symmetry: Symmetry) -> tuple[Array, Array]:
+    """Of all rotations and translations of a structure, the one that sorts first: by cell, then by occupation."""
+    n_basis = symmetry.targets.shape[1]
+    least_hnf = hnf
+    least = occupation.copy()
+    rotated = occupation.copy()
+    for g in range(len(symmetry.rotations)):
+        image = rotate_hnf(hnf, symmetry.rotations[g])
+        order = compare_hnfs(image, least_hnf)
+        if order > 0:
+            continue
+        sites = rotate_sites(hnf, image, symmetry.rotations[g], symmetry.targets[g], symmetry.shifts[g])
+        for site in range(len(sites)):
+            rotated[sites[site]] = occupation[site]
+        if order < 0:
+            least_hnf = image
+            least = rotated.copy()
+        for shift in range(count_cells(image)):
+            _keep_least(least, image, rotated, n_basis, shift)
+    return least_hnf, least
+
+
+@compiled
+def _mix(key: np.uint64, value: int) -> np.uint64:
+    """One step of a multiply-and-shift hash."""
+    key = (key + np.uint64(1 + value)) * HASH_MULTIPLIER
+    return key ^ (key >> HASH_SHIFT)
+
+
+@compiled
 def _keys(hnfs: Array, hnf_ids: Array, starts: Array, occupations: Array, symmetry: Symmetry) -> Array:
-    """Hash the least image of each reduced structure under all rotations and translations."""
+    """Hash the least image of each structure's smallest cell."""
     n_basis = symmetry.targets.shape[1]
     keys = np.empty(len(hnf_ids), dtype=np.uint64)
     for index in range(len(keys)):
         hnf, occupation = _reduce(hnfs[hnf_ids[index]], occupations[starts[index] : starts[index + 1]], n_basis)
-        least_hnf, least, rotated = hnf, occupation.copy(), occupation.copy()
-        for g in range(len(symmetry.rotations)):
-            image = rotate_hnf(hnf, symmetry.rotations[g])
-            order = compare_hnfs(image, least_hnf)
-            if order > 0:
-                continue
-            if order < 0:
-                least_hnf, least[0] = image, 127
-            sites = rotate_sites(hnf, image, symmetry.rotations[g], symmetry.targets[g], symmetry.shifts[g])
-            for site in range(len(sites)):
-                rotated[sites[site]] = occupation[site]
-            for shift in range(count_cells(image)):
-                smaller = False
-                for site in range(len(least)):
-                    value = _shifted(image, rotated, n_basis, shift, site)
-                    if value > least[site] and not smaller:
-                        break
-                    smaller = smaller or value < least[site]
-                    least[site] = value
+        least_hnf, least = _least_image(hnf, occupation, symmetry)
         key = np.uint64(0)
-        for k in range(9 + len(least)):
-            key += np.uint64(1 + (least_hnf[k // 3, k % 3] if k < 9 else least[k - 9]))
-            key *= np.uint64(0x9E3779B97F4A7C15)
-            key ^= key >> np.uint64(29)
+        for a in range(3):
+            for b in range(3):
+                key = _mix(key, least_hnf[a, b])
+        for value in least:
+            key = _mix(key, value)
         keys[index] = key
     return keys
-
-
-def structure_ids(pool: StructurePool) -> list[str]:
-    """Ids that are equal for equivalent structures, differ between lattices, and look like no number."""
-    salt = int(pool.lattice.material_fingerprint[:12], 16)
-    return [f'ce_{key >> 16 ^ salt:012x}' for key in structure_keys(pool).tolist()]

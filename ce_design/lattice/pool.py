@@ -18,10 +18,13 @@ from ce_design.lattice.supercells import build_supercell
 class StructurePool(Sequence):
     """A sequence of Atoms that takes one byte per site, and makes each Atoms on demand.
 
-    A slice or an array of indices gives another pool, and ``+`` joins two.
+    A slice or an array of indices gives another pool, and ``+`` joins two. The structures are ideal ones, as icet
+    takes them; :func:`to_real_atoms` gives the atoms to calculate.
 
     Attributes
     ----------
+    lattice
+        The parent lattice.
     hnfs
         The supercells, as Hermite normal forms of shape (number of cells, 3, 3).
     hnf_ids
@@ -45,7 +48,20 @@ class StructurePool(Sequence):
 
     @classmethod
     def from_blocks(cls, lattice: Lattice, blocks: Iterable[tuple[Array, Array]]) -> 'StructurePool':
-        """Join pairs of a form and its occupations, of shape (number of structures, number of sites)."""
+        """Build a pool from the structures of several supercells.
+
+        Parameters
+        ----------
+        lattice
+            The parent lattice.
+        blocks
+            Pairs of a Hermite normal form and its occupations, of shape (number of structures, number of sites).
+
+        Returns
+        -------
+        StructurePool
+            The structures of all blocks, in order.
+        """
         blocks = [(hnf, rows) for hnf, rows in blocks if len(rows)]
         hnfs = np.array([hnf for hnf, _ in blocks], dtype=np.int64).reshape(-1, 3, 3)
         hnf_ids = np.repeat(np.arange(len(blocks)), [len(rows) for _, rows in blocks])
@@ -54,7 +70,18 @@ class StructurePool(Sequence):
 
     @classmethod
     def join(cls, pools: Sequence['StructurePool']) -> 'StructurePool':
-        """The structures of several pools on one lattice, in order."""
+        """Join pools.
+
+        Parameters
+        ----------
+        pools
+            One or more, on the same lattice.
+
+        Returns
+        -------
+        StructurePool
+            Their structures, in order.
+        """
         firsts = np.cumsum([0, *(len(pool.hnfs) for pool in pools)])
         rules = [pool.min_distance for pool in pools if len(pool)]
         return cls(
@@ -80,7 +107,7 @@ class StructurePool(Sequence):
         return Atoms(numbers=numbers, positions=positions, cell=cell, pbc=True)
 
     def __add__(self, other: Iterable[Atoms]) -> Sequence[Atoms]:
-        if isinstance(other, StructurePool) and other.lattice.fingerprint == self.lattice.fingerprint:
+        if isinstance(other, StructurePool) and other.lattice.material_fingerprint == self.lattice.material_fingerprint:
             return StructurePool.join([self, other])
         return [*self, *other]
 
@@ -94,7 +121,8 @@ class StructurePool(Sequence):
     @cached_property
     def n_sites(self) -> Array:
         """Each structure's number of sites, vacant ones included."""
-        return (np.prod(self.hnfs[:, range(3), range(3)], axis=1) * len(self.lattice))[self.hnf_ids]
+        n_cells = self.hnfs.diagonal(axis1=1, axis2=2).prod(axis=1)
+        return n_cells[self.hnf_ids] * len(self.lattice)
 
     @cached_property
     def starts(self) -> Array:
@@ -104,14 +132,37 @@ class StructurePool(Sequence):
     @property
     def n_atoms(self) -> Array:
         """Each structure's number of real atoms."""
-        return self._total(self.lattice.n_atoms[..., None].astype(float))[:, 0].astype(np.int64)
+        per_occupation = self.lattice.n_atoms[..., None].astype(float)
+        return self._total(per_occupation)[:, 0].astype(np.int64)
 
     def occupation(self, index: int | np.integer) -> Array:
-        """One structure's occupations."""
+        """Look up one structure's occupations.
+
+        Parameters
+        ----------
+        index
+            The structure's place in the pool.
+
+        Returns
+        -------
+        numpy.ndarray
+            For each site, which of its species it holds, counted in icet's order.
+        """
         return self.occupations[self.starts[:-1][index] : self.starts[1:][index]]
 
     def take(self, indices: Array) -> 'StructurePool':
-        """The structures at these indices."""
+        """Pick some structures.
+
+        Parameters
+        ----------
+        indices
+            Their places in the pool.
+
+        Returns
+        -------
+        StructurePool
+            Those structures, in that order.
+        """
         sizes = self.n_sites[indices]
         shifts = self.starts[indices] - (np.cumsum(sizes) - sizes)
         sites = np.repeat(shifts, sizes) + np.arange(sizes.sum())
@@ -122,7 +173,18 @@ class StructurePool(Sequence):
         return _sum_over_sites(self.occupations, self.starts, values)
 
     def fractions(self, groups: Sequence[SiteGroup]) -> Array:
-        """Site fractions, with a column for each species of each group in turn."""
+        """Compute each structure's site fractions.
+
+        Parameters
+        ----------
+        groups
+            Sublattices or classes of sites, such as ``lattice.active_sublattices``.
+
+        Returns
+        -------
+        numpy.ndarray
+            A row for each structure, with a column for each species of each group in turn.
+        """
         columns = [(group, s) for group in groups for s in range(len(group.symbols))]
         values = np.zeros((*self.lattice.numbers.shape, len(columns)))
         for column, (group, occupation) in enumerate(columns):

@@ -139,7 +139,13 @@ class Species:
         return chemical_symbols[self.numbers[0]] if len(self.numbers) else VACANCY
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the species as JSON data."""
+        """Turn the species into plain data.
+
+        Returns
+        -------
+        dict
+            Its attributes, as JSON can hold them.
+        """
         return {
             'label': self.label,
             'numbers': self.numbers.tolist(),
@@ -150,7 +156,18 @@ class Species:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> 'Species':
-        """Return the species that :meth:`to_dict` turned into ``data``."""
+        """Restore a species from plain data.
+
+        Parameters
+        ----------
+        data
+            What :meth:`to_dict` gave.
+
+        Returns
+        -------
+        Species
+            The same species.
+        """
         if not data['numbers']:
             return cls(VACANCY, valence=data['valence'])
         atoms = Atoms(data['numbers'], data['positions'], magmoms=data['magnetic_moments'])

@@ -5,7 +5,7 @@ Primitive cell (x, y, z), with 0 ≤ x < a, 0 ≤ y < c and 0 ≤ z < f, has the
 sites follow each other.
 """
 
-from math import prod
+from itertools import product
 
 import numpy as np
 from ase.geometry import minkowski_reduce
@@ -14,12 +14,16 @@ from ce_design._support.arrays import Array
 from ce_design._support.compilation import compiled
 from ce_design.lattice.lattice import Lattice
 
+# In scaled coordinates. A site that rounding puts just below a face of the cell belongs on that face.
+ON_THE_FACE = 1e-9
+
 
 @compiled
 def hermite_normal_form(vectors: Array) -> Array:
     """The normal form of the lattice that three or more integer rows span."""
     rows = vectors.copy()
     for axis in range(2, -1, -1):
+        # Euclid's algorithm clears this column in every row that is not finished yet.
         for other in range(len(rows)):
             if other < axis or other > 2:
                 while rows[other, axis] != 0:
@@ -29,6 +33,7 @@ def hermite_normal_form(vectors: Array) -> Array:
         if rows[axis, axis] < 0:
             for k in range(3):
                 rows[axis, k] = -rows[axis, k]
+        # In the finished rows, the column is reduced to lie below its diagonal entry.
         for later in range(axis + 1, 3):
             quotient = rows[later, axis] // rows[axis, axis] if rows[axis, axis] else 0
             for k in range(3):
@@ -124,11 +129,12 @@ def _class_sizes(hnfs: Array, rotations: Array) -> Array:
         n_fixed = 0
         for g in range(len(rotations)):
             order = compare_hnfs(rotate_hnf(hnfs[index], rotations[g]), hnfs[index])
-            n_fixed += order == 0
             if order < 0:
-                n_fixed = 0
                 break
-        sizes[index] = len(rotations) // n_fixed if n_fixed else 0
+            if order == 0:
+                n_fixed += 1
+        else:
+            sizes[index] = len(rotations) // n_fixed
     return sizes
 
 
@@ -137,12 +143,15 @@ def all_hnfs(lattice: Lattice, size: int) -> Array:
     blocks = [np.zeros((0, 3, 3), dtype=np.int64)]
     divisors = [k for k in range(1, size + 1) if size % k == 0]
     periodic = lattice.periodic
-    for a, c, f in ((a, c, size // (a * c)) for a in divisors for c in divisors if size % (a * c) == 0):
-        if np.all(periodic | (np.array([a, c, f]) == 1)):
-            ranges = a if periodic[1] else 1, a if periodic[2] else 1, c if periodic[2] else 1
-            block = np.tile(np.diag([a, c, f]), (prod(ranges), 1, 1))
-            block[:, 1, 0], block[:, 2, 0], block[:, 2, 1] = np.indices(ranges).reshape(3, -1)
-            blocks.append(block)
+    for a, c in product(divisors, repeat=2):
+        diagonal = np.array([a, c, size // (a * c)])
+        if diagonal.prod() != size or np.any(diagonal[~periodic] > 1):
+            continue
+        # How many values b, d and e can take. A vector across vacuum is never sheared.
+        n_values = np.where(periodic[[1, 2, 2]], [a, a, c], 1)
+        block = np.tile(np.diag(diagonal), (n_values.prod(), 1, 1))
+        block[:, 1, 0], block[:, 2, 0], block[:, 2, 1] = np.indices(n_values.tolist()).reshape(3, -1)
+        blocks.append(block)
     return np.concatenate(blocks)
 
 
@@ -171,5 +180,5 @@ def build_supercell(lattice: Lattice, hnf: Array) -> tuple[Array, Array]:
         cell[np.argmax(lattice.periodic)] *= -1
     offsets = np.indices(np.diag(hnf).tolist()).reshape(3, -1).T
     positions = (offsets[:, None] + lattice.basis).reshape(-1, 3) @ lattice.cell
-    turns = np.floor(positions @ np.linalg.inv(cell) + 1e-9) * lattice.periodic
-    return cell, positions - turns @ cell
+    turns = np.floor(positions @ np.linalg.inv(cell) + ON_THE_FACE)
+    return cell, positions - np.where(lattice.periodic, turns, 0) @ cell
