@@ -1,64 +1,259 @@
-"""A minimum distance between chosen species, counted by the cluster-vector engine."""
+"""Minimum distances between species: checking them, and reading them off structures that keep them."""
 
 from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from ase.data import atomic_numbers
 from ase.neighborlist import neighbor_list
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_positive
-from ce_design.adapters.counting import Block, build_counter, count_pool
+from ce_design.adapters.counting import Block, Counter, build_counter, count_pool
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.pool import StructurePool
+from ce_design.lattice.supercells import locate_points
 
 # In Å, by pair of species; one species stands for a pair of its own kind.
 MinDistance = Mapping[str | tuple[str, str], float]
 
+# In Å. The number of pairs to check grows with the cube of the distance.
 MAX_DISTANCE = 30.0
+# In Å. A pair that lies at the minimum distance, up to rounding, keeps it.
+DISTANCE_TOLERANCE = 1e-4
+
+# In Å. Atoms further apart do not get in each other's way, so a rule is looked for only up to here.
+INFERENCE_REACH = 7.0
+# In Å. Pairs whose distances differ by less belong to one shell.
+SHELL_WIDTH = 0.01
+# A missing pair counts as excluded if random occupations would have shown it in about this many of the
+# structures. Chance alone then explains its absence in about one case in a thousand.
+STRONG_EVIDENCE = 7.0
+# So many structures suggest a rule, which is then checked on all.
+N_INSPECTED = 300
+
+
+class Contacts(NamedTuple):
+    """The pairs of a supercell's sites that can be too close, each seen from both ends."""
+
+    starts: Array  # the pairs of basis site b are starts[b] to starts[b + 1]
+    partners: Array  # partners[cell, pair] is the site at the other end
+    clashes: Array  # clashes[pair, own occupation, partner's occupation] says whether they are too close
+
+
+class SitePairs(NamedTuple):
+    """Pairs of sites of the infinite lattice, each seen from both ends, in the order of ``first``."""
+
+    first: Array  # the basis site at this end
+    second: Array  # the basis site and the cell (x, y, z) at the other end
+    distances: Array
+
+    def select(self, chosen: Array) -> 'SitePairs':
+        """The pairs that a mask marks."""
+        return SitePairs(self.first[chosen], self.second[chosen], self.distances[chosen])
 
 
 class DistanceFilter:
-    """Counts the pairs of atoms that lie closer than allowed, periodic images included."""
+    """Finds the pairs of atoms that lie closer than allowed, periodic images included.
+
+    Attributes
+    ----------
+    is_active
+        Whether any occupation of the lattice breaks the rule.
+    limits
+        The least distance in Å for each pair of the lattice's ``species``.
+    """
 
     def __init__(self, lattice: Lattice, min_distance: MinDistance | None) -> None:
-        limits = _read_limits(lattice, {} if min_distance is None else min_distance)
-        blocks = []
-        if limits.any():
-            first, second, offsets, distances = neighbor_list('ijSd', lattice.parent, limits.max())
-            # Each pair appears from both ends; keep one.
-            signs = (second - first) * 1024**3 + offsets @ 1024 ** np.arange(3)
-            pairs = np.column_stack([first, 0 * offsets, second, offsets]).reshape(-1, 2, 4)
-            kinds = np.column_stack([first, second, distances.round(6)])
-            for start, end, distance in np.unique(kinds[signs > 0], axis=0):
-                numbers = [lattice.numbers[int(b), : lattice.n_species[int(b)]] for b in (start, end)]
-                clashes = distance < limits[np.ix_(*numbers)] - 1e-4
-                if clashes.any():
-                    members = pairs[(signs > 0) & np.all(kinds == (start, end, distance), axis=1)]
-                    blocks.append(Block(members, clashes[..., None].astype(float), 0))
-        self.is_active = bool(blocks)
-        self.counter = build_counter(blocks, len(lattice), 1)
-        self.local_counter = build_counter(blocks, len(lattice), 1, local=True)
+        self._lattice = lattice
+        self.limits = _read_limits(lattice, {} if min_distance is None else min_distance)
+        pairs = _site_pairs(lattice, self.limits.max())
+        species = _species_indices(lattice)
+        own = species[pairs.first][:, :, None]
+        other = species[pairs.second[:, 0]][:, None, :]
+        clashes = pairs.distances[:, None, None] < self.limits[own, other] - DISTANCE_TOLERANCE
+        clashes &= (own >= 0) & (other >= 0)
+        can_clash = np.asarray(clashes.any(axis=(1, 2)))
+        self._pairs = pairs.select(can_clash)
+        self._clashes = clashes[can_clash]
+        self.is_active = bool(can_clash.any())
+        self._refuse_fixed_clashes()
+
+    @cached_property
+    def counter(self) -> Counter:
+        """The tables that count the clashes of whole structures."""
+        return build_counter(self._blocks, len(self._lattice), 1)
+
+    @cached_property
+    def local_counter(self) -> Counter:
+        """The tables that count the clashes of one site."""
+        return build_counter(self._blocks, len(self._lattice), 1, local=True)
+
+    @property
+    def description(self) -> str:
+        """The rule in a few words, such as ``N–O, O–O ≥ 3 Å``; empty if it forbids nothing."""
+        if not self.is_active:
+            return ''
+        species = self._lattice.species
+        pairs_at: dict[float, list[str]] = {}
+        for first, second in np.argwhere(np.triu(self.limits)):
+            pairs_at.setdefault(self.limits[first, second], []).append(f'{species[first]}–{species[second]}')
+        return '; '.join(f'{", ".join(pairs)} ≥ {distance:.3g} Å' for distance, pairs in pairs_at.items())
+
+    def can_clash(self, site: int, occupation: int) -> bool:
+        """Whether this occupation of a basis site can be too close to anything."""
+        return bool(self._clashes[self._pairs.first == site, occupation].any())
+
+    def contacts(self, hnf: Array) -> Contacts:
+        """The pairs that can clash in one supercell."""
+        n_basis = len(self._lattice)
+        starts = np.searchsorted(self._pairs.first, np.arange(n_basis + 1))
+        return Contacts(starts, locate_points(hnf, self._pairs.second, n_basis), self._clashes)
 
     def count_clashes(self, pool: StructurePool) -> Array:
         """The number of pairs that are too close, in each structure."""
-        return np.rint(count_pool(self.counter, pool)[:, 0] * pool.n_sites / len(pool.lattice)).astype(np.int64)
+        if not self.is_active:
+            return np.zeros(len(pool), dtype=np.int64)
+        n_cells = pool.n_sites // len(self._lattice)
+        return np.rint(count_pool(self.counter, pool)[:, 0] * n_cells).astype(np.int64)
 
-    def apply(self, pool: StructurePool) -> StructurePool:
-        """The structures with no pair too close."""
-        return pool.take(np.flatnonzero(self.count_clashes(pool) == 0)) if self.is_active else pool
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        """The pairs, each once, grouped by their two basis sites and by what clashes on them."""
+        members: dict[tuple[int, int, bytes], list[int]] = {}
+        for index, (first, second) in enumerate(zip(self._pairs.first.tolist(), self._pairs.second.tolist())):
+            if second > [first, 0, 0, 0]:
+                members.setdefault((first, second[0], self._clashes[index].tobytes()), []).append(index)
+        blocks = []
+        n_species = self._lattice.n_species
+        for (first, second, _), indices in members.items():
+            clusters = np.zeros((len(indices), 2, 4), dtype=np.int64)
+            clusters[:, 0, 0] = first
+            clusters[:, 1] = self._pairs.second[indices]
+            table = self._clashes[indices[0], : n_species[first], : n_species[second]]
+            blocks.append(Block(clusters, table[..., None].astype(float), 0))
+        return blocks
+
+    def _refuse_fixed_clashes(self) -> None:
+        is_fixed = self._lattice.n_species == 1
+        fixed = self._pairs.select(is_fixed[self._pairs.first] & is_fixed[self._pairs.second[:, 0]])
+        if len(fixed.first):
+            raise ValueError(
+                f'No structure keeps `min_distance` ({self.description}), because atoms on sites that cannot '
+                f'change lie {fixed.distances.min():.3f} Å apart; lower it.'
+            )
+
+
+def infer_min_distance(pool: StructurePool, least_evidence: float = STRONG_EVIDENCE) -> MinDistance:
+    """The minimum distances in Å that the structures of a pool keep.
+
+    A pool that was enumerated or sampled knows its rule. For other structures, two species count as excluded
+    from their nearest shells if no structure has them there, although ``least_evidence`` of them would by chance.
+    """
+    if pool.min_distance is not None:
+        return pool.min_distance
+    inspected = np.unique(np.linspace(0, len(pool) - 1, min(len(pool), N_INSPECTED)).astype(int))
+    while True:
+        rule = _suggest_rule(pool.take(inspected), least_evidence)
+        breaking = np.flatnonzero(DistanceFilter(pool.lattice, rule).count_clashes(pool))
+        if not len(breaking):
+            return rule
+        inspected = np.union1d(inspected, breaking[:N_INSPECTED])
+
+
+def _suggest_rule(pool: StructurePool, least_evidence: float) -> MinDistance:
+    """Go outwards shell by shell, as long as some pair of species has not yet been seen."""
+    lattice = pool.lattice
+    if len(pool) < least_evidence:
+        return {}
+    pairs = _site_pairs(lattice, INFERENCE_REACH)
+    site_fractions = _site_fractions(pool)
+    n_cells = pool.n_sites // len(lattice)
+    # Vacancies take no room, but they can repel each other, so they count like any species.
+    is_present = site_fractions.max(axis=1) > 0
+    unseen = is_present.T @ is_present
+    distances = np.unique(pairs.distances)
+    shell_ends = distances[np.diff(distances, append=np.inf) > SHELL_WIDTH]
+    shells = np.searchsorted(shell_ends, pairs.distances)
+    rule: dict[str | tuple[str, str], float] = {}
+    for shell, end in enumerate(shell_ends):
+        in_shell = pairs.select(shells == shell)
+        unseen &= ~_pairs_seen(pool, in_shell)
+        if not unseen.any():
+            break
+        evidence = np.minimum(_pairs_expected(site_fractions, n_cells, in_shell), 1).sum(axis=0)
+        for first, second in np.argwhere(np.triu(unseen & (evidence >= least_evidence))):
+            rule[lattice.species[first], lattice.species[second]] = float(end + SHELL_WIDTH / 2)
+    return rule
+
+
+def _site_fractions(pool: StructurePool) -> Array:
+    """``fractions[structure, basis site, species]``, averaged over each class of equivalent sites."""
+    lattice = pool.lattice
+    species = _species_indices(lattice)
+    fractions = np.zeros((len(pool), len(lattice), len(lattice.species)))
+    fixed = np.flatnonzero(lattice.n_species == 1)
+    fractions[:, fixed, species[fixed, 0]] = 1
+    for classes in lattice.site_classes.values():
+        for group in classes:
+            of_group = pool.fractions([group])
+            for site in group.sites:
+                fractions[:, site, species[site, : len(group.symbols)]] = of_group
+    return fractions
+
+
+def _pairs_expected(site_fractions: Array, n_cells: Array, pairs: SitePairs) -> Array:
+    """About how many of these pairs each two species would occupy, if each structure's atoms were shuffled."""
+    _, n_basis, n_species = site_fractions.shape
+    n_pairs = np.zeros((n_basis, n_basis))
+    np.add.at(n_pairs, (pairs.first, pairs.second[:, 0]), 1)
+    expected = n_cells[:, None, None] * (site_fractions.transpose(0, 2, 1) @ n_pairs @ site_fractions)
+    # A pair of one species was counted from both ends, and an atom has one partner fewer of its own kind.
+    n_atoms = np.maximum(n_cells[:, None] * site_fractions.sum(axis=1), 1)
+    own = np.arange(n_species)
+    expected[:, own, own] *= (n_atoms - 1) / n_atoms / 2
+    return expected
+
+
+def _pairs_seen(pool: StructurePool, pairs: SitePairs) -> Array:
+    """Which two species occupy one of these pairs of sites, in any structure."""
+    lattice = pool.lattice
+    species = _species_indices(lattice)
+    seen = np.zeros((len(lattice.species), len(lattice.species)), dtype=bool)
+    for index, hnf_id in enumerate(pool.hnf_ids):
+        occupations = pool.occupation(index).reshape(-1, len(lattice))
+        on_sites = species[np.arange(len(lattice)), occupations]
+        partners = locate_points(pool.hnfs[hnf_id], pairs.second, len(lattice))
+        seen[on_sites[:, pairs.first], on_sites.ravel()[partners]] = True
+    return seen
+
+
+def _site_pairs(lattice: Lattice, reach: float) -> SitePairs:
+    """All pairs of sites less than ``reach`` Å apart."""
+    if reach == 0:
+        return SitePairs(np.zeros(0, dtype=np.int64), np.zeros((0, 4), dtype=np.int64), np.zeros(0))
+    first, second, cells, distances = neighbor_list('ijSd', lattice.parent, reach)
+    return SitePairs(first, np.column_stack([second, cells]).astype(np.int64), distances)
+
+
+def _species_indices(lattice: Lattice) -> Array:
+    """The index among the lattice's species of each occupation of each basis site, padded with −1."""
+    indices = np.full(lattice.numbers.shape, -1)
+    for row, symbols in zip(indices, lattice.symbols):
+        row[: len(symbols)] = [lattice.species.index(symbol) for symbol in symbols]
+    return indices
 
 
 def _read_limits(lattice: Lattice, min_distance: MinDistance) -> Array:
     if not isinstance(min_distance, Mapping):
-        raise TypeError(f"min_distance is {min_distance!r}; give a dict such as {{('O', 'O'): 3.0}}.")
-    limits = np.zeros((len(atomic_numbers), len(atomic_numbers)))
+        raise TypeError(f"`min_distance` is {min_distance!r}; give a dict such as {{('O', 'O'): 3.0}}.")
+    limits = np.zeros((len(lattice.species), len(lattice.species)))
     for key, distance in min_distance.items():
-        pair = (key, key) if isinstance(key, str) else tuple(key)
+        pair = key if isinstance(key, tuple) else (key, key)
         if len(pair) != 2 or not set(pair) <= set(lattice.species):
-            raise ValueError(f'min_distance names {key!r}; give one or two of {", ".join(lattice.species)}.')
+            raise ValueError(f'`min_distance` names {key!r}; give one or two of {", ".join(lattice.species)}.')
         if check_positive(distance, f'The minimum distance of {key}') > MAX_DISTANCE:
             raise ValueError(f'The minimum distance of {key} is {distance}; give at most {MAX_DISTANCE:g} Å.')
-        first, second = (atomic_numbers[symbol] for symbol in pair)
-        limits[first, second] = limits[second, first] = distance
+        first, second = (lattice.species.index(symbol) for symbol in pair)
+        limits[first, second] = limits[second, first] = max(distance, limits[first, second])
     return limits

@@ -3,25 +3,41 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from icet import ClusterSpace
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count
-from ce_design._support.compilation import compiled
 from ce_design._support.parallel import run_jobs
 from ce_design._support.progress import progress_bar
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.candidates.distances import DistanceFilter, MinDistance
+from ce_design.candidates.orderings import chances_of_no_clash, distinct_orderings, first_orderings, list_places
 from ce_design.compositions.cell_compositions import CellCompositions, explain_no_fit
 from ce_design.compositions.region import BySpecies, Region, describe_region
 from ce_design.lattice.pool import StructurePool
-from ce_design.lattice.supercells import all_hnfs, cell_symmetry, distinct_hnfs
+from ce_design.lattice.supercells import all_hnfs, cell_symmetry, count_cells, distinct_hnfs
 
 MAX_SIZE = 256
+# The cluster vectors of so many candidates take 4 GB for every hundred parameters.
 MAX_CANDIDATES = 5_000_000
-OCCUPATIONS_PER_JOB = 2e6
+# A job should take a fraction of a second, so that workers stay evenly busy and the progress bar moves.
+OCCUPATIONS_PER_JOB, CELLS_PER_JOB = 2e6, 200
+# The estimate of a hopeless request stops at this multiple of the limit.
+HOPELESS_FACTOR = 1e6
+# The exponential of anything larger could overflow when it is multiplied.
+LARGEST_LOGARITHM = 600
+# The effect of minimum distances is estimated in so many cells of each size, with so many trials in each.
+N_PROBED_CELLS, N_PROBES = 16, 200
+
+
+class _Size(NamedTuple):
+    """The allowed compositions of one size, and about how many allowed occupations each of its cells has."""
+
+    compositions: CellCompositions
+    n_occupations: float
 
 
 def enumerate_candidates(
@@ -34,130 +50,146 @@ def enumerate_candidates(
     max_candidates: int = MAX_CANDIDATES,
     n_jobs: int | None = None,
 ) -> StructurePool:
-    """List every symmetrically distinct structure of up to ``max_size`` primitive cells, smallest first.
+    """List every symmetrically distinct structure up to a size, smallest first.
 
-    Symmetry comes from the allowed species, and a slab repeats only in its plane.
+    Symmetry comes from the allowed species, and a slab repeats only in its plane. The filters prune the search as
+    it goes, so they put larger sizes within reach.
 
     Parameters
     ----------
-    ranges, charges
-        As in :class:`UniformCompositionDomain`.
+    cluster_space
+        The cluster space, which gives the lattice and its species.
+    max_size
+        The largest cell, in primitive cells; at most 256.
+    ranges
+        ``(low, high)`` site fractions by species, flat or nested by sublattice or site class.
+    charges
+        The charge of each species in units of e; only neutral structures are listed. Labels with a valence
+        bring their own charge, and ``{}`` allows charged structures.
     min_distance
-        The least distance in Å by pair of species, such as ``{('O', 'O'): 3.0}``.
+        The least distance in Å by pair of species, such as ``{('O', 'O'): 3.0}``, periodic images included.
     max_candidates
-        A request whose estimated size, before ``min_distance``, is above this is refused at once.
+        A request whose estimated number of structures is above this is refused at once.
     n_jobs
         The number of joblib workers.
+
+    Returns
+    -------
+    StructurePool
+        The structures, as a sequence of Atoms with vacancies as X.
+
+    Examples
+    --------
+    >>> from ase.build import bulk
+    >>> from icet import ClusterSpace
+    >>> import ce_design as cd
+    >>> cs = ClusterSpace(bulk('Ag', a=4.0), [5.0], ['Ag', 'Pd'])
+    >>> cd.enumerate_candidates(cs, 4)
+    <StructurePool: 29 structures of 1 to 4 sites>
+    >>> [str(atoms.symbols.formula.format('hill')) for atoms in cd.enumerate_candidates(cs, 4, min_distance={'Pd': 3})]
+    ['Ag', 'Ag3Pd', 'Ag3Pd']
     """
     lattice = get_cluster_tables(cluster_space).lattice
     region = describe_region(lattice, ranges=ranges, charges=charges)
     distances = DistanceFilter(lattice, min_distance)
-    allowed = _plan(region, check_count(max_size, 'max_size'), check_count(max_candidates, 'max_candidates'))
-    jobs, work = [], []
-    for compositions in allowed:
-        hnfs, n_occupations = (distinct_hnfs(lattice, compositions.size)[0], np.exp(compositions.log_n_occupations))
-        step, counts = int(np.clip(OCCUPATIONS_PER_JOB / n_occupations, 1, 200)), compositions.to_array()
-        for start in range(0, len(hnfs), step):
-            jobs.append((region, compositions.size, hnfs[start : start + step], counts, distances))
-            work.append(len(jobs[-1][2]) * n_occupations)
-    pools = []
-    with progress_bar('Enumerating', sum(work)) as bar:
-        for pool, amount in zip(run_jobs(_enumerate_cells, jobs, n_jobs), work):
-            pools.append(pool)
-            bar.update(amount)
-    if not any(pools):
-        raise ValueError(f'No structure up to max_size={max_size} keeps {min_distance=}; lower it, or raise max_size.')
+    sizes = _plan(region, distances, check_count(max_size, 'max_size'), check_count(max_candidates, 'max_candidates'))
+    pool = _enumerate_sizes(region, distances, sizes, n_jobs)
+    if not len(pool):
+        raise ValueError(
+            f'No structure of up to {max_size} primitive cells keeps {distances.description}; '
+            'lower `min_distance`, or raise `max_size`.'
+        )
     settings = {'max_size': max_size, 'ranges': ranges, 'charges': charges, 'min_distance': min_distance}
     if max_candidates > MAX_CANDIDATES:
         settings['max_candidates'] = max_candidates
-    return replace(StructurePool.join(pools), lattice=lattice, settings=deepcopy(settings))
+    return replace(pool, lattice=lattice, settings=deepcopy(settings), min_distance=dict(min_distance or {}))
 
 
-def _plan(region: Region, max_size: int, limit: int) -> list[CellCompositions]:
-    """The compositions of each size that has any, unless there would be too many structures."""
-    lattice, allowed, estimate = region.lattice, [], 0.0
+def _plan(region: Region, distances: DistanceFilter, max_size: int, limit: int) -> list[_Size]:
+    """The sizes that hold an allowed composition, unless they would give too many structures."""
+    lattice = region.lattice
     largest = min(max_size, MAX_SIZE) if lattice.periodic.any() else 1
+    sizes = []
+    estimate = 0.0
     for size in range(1, largest + 1):
         compositions = CellCompositions(region, size)
-        # A single occupation repeats that of the primitive cell.
-        if compositions.is_empty or (size > 1 and compositions.log_n_occupations < 1e-9):
+        if compositions.is_empty:
             continue
-        allowed.append(compositions)
-        n_equivalents = size * len(lattice.symmetry.rotations)
-        estimate += len(all_hnfs(lattice, size)) * np.exp(min(compositions.log_n_occupations, 600)) / n_equivalents
-        if estimate > 1e6 * limit:
+        n_occupations = np.exp(min(compositions.log_n_occupations, LARGEST_LOGARITHM))
+        if size > 1 and round(n_occupations) == 1:
+            # The only occupation repeats that of the primitive cell.
+            continue
+        hnfs = all_hnfs(lattice, size)
+        if distances.is_active:
+            n_occupations = _estimate_allowed(compositions, hnfs, distances)
+        sizes.append(_Size(compositions, n_occupations))
+        estimate += len(hnfs) * n_occupations / (size * len(lattice.symmetry.rotations))
+        if estimate > HOPELESS_FACTOR * limit:
             break
     if estimate > limit:
         raise ValueError(
-            f'max_size={max_size} gives {"over" if size < max_size else "about"} {estimate:.1e} structures, above '
-            f'the limit of {limit:,}. Lower max_size, narrow the ranges, draw a pool with sample_candidates, or '
-            'design the occupations with TrainingSetDesigner.generate.'
+            f'`max_size` is {max_size}, which gives {"over" if size < max_size else "about"} {estimate:.1e} '
+            f'structures, above the limit of {limit:,}. Lower it, narrow the ranges, draw a pool with '
+            'sample_candidates, or design the occupations with TrainingSetDesigner.generate.'
         )
     if max_size > MAX_SIZE and lattice.periodic.any():
-        raise ValueError(f'max_size is {max_size}; give at most {MAX_SIZE}, or use TrainingSetDesigner.generate.')
-    if not allowed:
-        raise ValueError(explain_no_fit(region, largest, f'any cell up to max_size={max_size}'))
-    return allowed
+        raise ValueError(f'`max_size` is {max_size}; give at most {MAX_SIZE}, or use TrainingSetDesigner.generate.')
+    if not sizes:
+        raise ValueError(explain_no_fit(region, largest, f'any cell of up to {max_size} primitive cells'))
+    return sizes
 
 
-def _enumerate_cells(region: Region, size: int, hnfs: Array, counts: Array, distances: DistanceFilter) -> StructurePool:
-    lattice, groups = region.lattice, region.group_sites(size)
-    active, bounds = np.concatenate(groups), np.cumsum([0, *map(len, groups)])
-    species = np.concatenate([np.arange(len(group.symbols), dtype=np.int8) for group in region.groups])
-    firsts = np.repeat(np.tile(species, len(counts)), counts.ravel()).reshape(len(counts), -1)
-    places = np.zeros(size * len(lattice), dtype=np.uint16)
-    places[active] = np.arange(len(active))
+def _estimate_allowed(compositions: CellCompositions, hnfs: Array, distances: DistanceFilter) -> float:
+    """The mean number of occupations per cell that keep the minimum distances, by importance sampling."""
+    region = compositions.region
+    rng = np.random.default_rng(0)
+    estimates = []
+    for hnf in rng.choice(hnfs, N_PROBED_CELLS):
+        # A weak rule leaves mostly the compositions that have many occupations, and a strict rule the others.
+        halves = [compositions.sample(N_PROBES // 2, rng, by_occupation=choice) for choice in (True, False)]
+        counts = np.vstack(halves)
+        log_orderings = compositions.log_n_orderings(counts)
+        log_chances = np.logaddexp(log_orderings - compositions.log_n_occupations, -compositions.log_n_compositions)
+        weights = 2 * np.exp(np.minimum(log_orderings - log_chances, LARGEST_LOGARITHM))
+        shares = chances_of_no_clash(first_orderings(region, counts), list_places(region, hnf, distances), rng)
+        estimates.append(np.mean(weights * shares))
+    # Each composition is tried, also where none of its orderings is allowed.
+    return float(max(np.mean(estimates), np.exp(compositions.log_n_compositions)))
+
+
+def _enumerate_sizes(
+    region: Region, distances: DistanceFilter, sizes: list[_Size], n_jobs: int | None
+) -> StructurePool:
+    jobs = []
+    amounts = []
+    for compositions, n_occupations in sizes:
+        hnfs, _ = distinct_hnfs(region.lattice, compositions.size)
+        counts = compositions.to_array()
+        n_cells = int(np.clip(OCCUPATIONS_PER_JOB / n_occupations, 1, CELLS_PER_JOB))
+        for start in range(0, len(hnfs), n_cells):
+            cells = hnfs[start : start + n_cells]
+            jobs.append((region, distances, cells, counts))
+            amounts.append(len(cells) * n_occupations)
+    pools = []
+    with progress_bar('Enumerating', sum(amounts)) as bar:
+        for pool, amount in zip(run_jobs(_enumerate_cells, jobs, n_jobs), amounts):
+            pools.append(pool)
+            bar.update(amount)
+    return StructurePool.join(pools)
+
+
+def _enumerate_cells(region: Region, distances: DistanceFilter, hnfs: Array, counts: Array) -> StructurePool:
+    """The distinct structures with these compositions, in cells of one size."""
+    firsts = first_orderings(region, counts)
+    places = list_places(region, hnfs[0], distances)
     blocks = []
     for hnf in hnfs:
-        permutations = np.ascontiguousarray(places[cell_symmetry(lattice, hnf)[:, active]])
-        found = _least_occupations(firsts, bounds, permutations, size)
-        occupations = np.zeros((len(found), len(places)), dtype=np.int8)
-        occupations[:, active] = found
+        if distances.is_active:
+            places = list_places(region, hnf, distances)
+        moved_sites = cell_symmetry(region.lattice, hnf)[:, places.sites]
+        permutations = np.ascontiguousarray(places.of_site.astype(np.uint16)[moved_sites])
+        found = distinct_orderings(firsts, places, permutations, count_cells(hnf))
+        occupations = np.zeros((len(found), len(places.of_site)), dtype=np.int8)
+        occupations[:, places.sites] = found
         blocks.append((hnf, occupations))
-    return distances.apply(StructurePool.from_blocks(lattice, blocks))
-
-
-@compiled
-def _next_permutation(values: Array, start: int, end: int) -> bool:
-    """Step ``values[start:end]`` to its next ordering; after the last, go back to the first and say no."""
-    pivot = end - 2
-    while pivot >= start and values[pivot] >= values[pivot + 1]:
-        pivot -= 1
-    if pivot >= start:
-        other = end - 1
-        while values[other] <= values[pivot]:
-            other -= 1
-        values[pivot], values[other] = values[other], values[pivot]
-    for k in range((end - pivot - 1) // 2):
-        values[pivot + 1 + k], values[end - 1 - k] = values[end - 1 - k], values[pivot + 1 + k]
-    return pivot >= start
-
-
-@compiled
-def _least_occupations(firsts: Array, bounds: Array, permutations: Array, n_translations: int) -> Array:
-    """Go through all orderings of each row of ``firsts``. Keep the least of each class, unless it repeats."""
-    n_sites = firsts.shape[1]
-    found, n_found = np.empty((64, n_sites), dtype=np.int8), 0
-    for first in firsts:
-        occupation, more = first.copy(), True
-        while more:
-            keep = True
-            for g in range(1, len(permutations)):
-                difference = 0
-                for site in range(n_sites):
-                    difference = occupation[permutations[g, site]] - occupation[site]
-                    if difference != 0:
-                        break
-                if difference < 0 or (difference == 0 and g < n_translations):
-                    keep = False
-                    break
-            if keep:
-                if n_found == len(found):
-                    found = np.concatenate((found, found))
-                for site in range(n_sites):
-                    found[n_found, site] = occupation[site]
-                n_found += 1
-            more = False
-            for group in range(len(bounds) - 1):
-                more = more or _next_permutation(occupation, bounds[group], bounds[group + 1])
-    return found[:n_found]
+    return StructurePool.from_blocks(region.lattice, blocks)

@@ -76,6 +76,7 @@ def pool_to_json(pool: StructurePool) -> dict[str, Any]:
         return {'settings': settings_to_json(pool.settings)}
     hnfs, hnf_ids = np.unique(pool.hnfs, axis=0, return_inverse=True)
     return {
+        'rule': settings_to_json({'min_distance': pool.min_distance}),
         'hnfs': hnfs.tolist(),
         'hnf_ids': array_to_text(hnf_ids.ravel()[pool.hnf_ids], '<i8'),
         'occupations': array_to_text(pool.occupations, 'i1'),
@@ -92,6 +93,7 @@ def pool_from_json(cluster_space: ClusterSpace, data: Mapping[str, Any]) -> Stru
         np.array(data['hnfs'], dtype=np.int64),
         array_from_text(data['hnf_ids'], '<i8'),
         array_from_text(data['occupations'], 'i1'),
+        **settings_from_json(data['rule']),
     )
 
 

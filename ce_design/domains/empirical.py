@@ -14,21 +14,35 @@ from ce_design.adapters.structures import Structures, put_on_lattice
 from ce_design.adapters.trajectories import DataContainers, is_data_container, read_trajectories
 from ce_design.candidates.recipes import array_to_text, pool_to_json
 from ce_design.compositions.region import Region
-from ce_design.domains.base import DomainMatrix
+from ce_design.domains.base import DomainMatrix, Population, second_moments
 from ce_design.lattice.pool import StructurePool
-
-ROWS_PER_CHUNK = 20_000
 
 
 class EmpiricalDomain(DomainMatrix):
     """The average over given structures, such as candidates or a Monte Carlo trajectory.
 
-    ``structures`` may be an mchammer data container; see :meth:`from_data_containers`.
+    Parameters
+    ----------
+    cluster_space
+        The cluster space.
+    structures
+        Atoms, a pool, a StructureContainer or an mchammer data container; see :meth:`from_data_containers`.
+    weights
+        One number from zero up for each structure. By default all count equally.
 
     Attributes
     ----------
     weights
         Each structure's share; they sum to one.
+
+    Examples
+    --------
+    >>> from ase.build import bulk
+    >>> from icet import ClusterSpace
+    >>> import ce_design as cd
+    >>> cs = ClusterSpace(bulk('Ag', a=4.0), [5.0], ['Ag', 'Pd'])
+    >>> cd.EmpiricalDomain(cs, cd.enumerate_candidates(cs, 4))
+    EmpiricalDomain: 29 given structures
     """
 
     def __init__(self, cluster_space: ClusterSpace, structures: Structures, weights: ArrayLike | None = None) -> None:
@@ -42,10 +56,22 @@ class EmpiricalDomain(DomainMatrix):
     def from_data_containers(
         cls, cluster_space: ClusterSpace, data_containers: DataContainers, *, start: int | None = None
     ) -> 'EmpiricalDomain':
-        """The average over the trajectories of one or more mchammer data containers, each with equal weight.
+        """The average over the trajectories of Monte Carlo runs.
 
-        Trial steps before ``start`` are skipped. By default each run's equilibration is found from its
-        cluster vectors, as the cut within the first half that leaves the least standard error (MSER).
+        Parameters
+        ----------
+        cluster_space
+            The cluster space.
+        data_containers
+            One or more mchammer data containers that hold a trajectory.
+        start
+            The first trial step to use. By default each run's equilibration is found from its cluster vectors,
+            as the cut within the first half that leaves the least standard error (MSER).
+
+        Returns
+        -------
+        EmpiricalDomain
+            The domain, in which each run has the same weight.
         """
         pools = read_trajectories(get_cluster_tables(cluster_space), data_containers, start)
         weights = np.concatenate([np.full(len(pool), 1 / len(pool)) for pool in pools])
@@ -60,10 +86,11 @@ class EmpiricalDomain(DomainMatrix):
         return domain
 
     def _average(self, tables: ClusterTables, pool: StructurePool, vectors: Array, weights: ArrayLike | None) -> None:
-        self._pool, self.weights = pool, _shares(weights, len(pool), 'structures')
-        self._store(
-            tables, second_moments(vectors, self.weights), f'{np.count_nonzero(self.weights):,} given structures'
-        )
+        self._pool = pool
+        self.weights = _shares(weights, len(pool), 'structures')
+        self._population = Population(pool, self.weights)
+        n_used = np.count_nonzero(self.weights)
+        self._store(tables, second_moments(vectors, self.weights), f'{n_used:,} given structures')
         # A subclass derives its weights from something else, such as a fit, which the next round replaces.
         self._reusable = type(self) is EmpiricalDomain
 
@@ -72,24 +99,57 @@ class EmpiricalDomain(DomainMatrix):
         pool = self._pool if len(used) == len(self._pool) else self._pool.take(used)
         return 'empirical', {'structures': pool_to_json(pool), 'weights': array_to_text(self.weights[used])}
 
-    def _draw(self, count: int, rng: np.random.Generator) -> StructurePool:
-        return self._pool.take(rng.choice(len(self._pool), count, p=self.weights))
-
 
 class MixtureDomain(DomainMatrix):
-    """A weighted mixture of domains of one cluster space. The weights are scaled to sum to one."""
+    """A weighted mixture of domains.
+
+    Parameters
+    ----------
+    domains
+        Domains of one cluster space.
+    weights
+        One number from zero up for each domain. By default all count equally.
+
+    Attributes
+    ----------
+    domains
+        The parts.
+    weights
+        Each part's share; they sum to one.
+
+    Examples
+    --------
+    >>> from ase.build import bulk
+    >>> from icet import ClusterSpace
+    >>> import ce_design as cd
+    >>> cs = ClusterSpace(bulk('Ag', a=4.0), [5.0], ['Ag', 'Pd'])
+    >>> ranges = {'Pd': (0, 0.5)}
+    >>> parts = [cd.OrderedDomain(cs, 6, ranges=ranges), cd.UniformCompositionDomain(cs, ranges=ranges)]
+    >>> cd.MixtureDomain(parts, [3, 1])
+    MixtureDomain: 75% ordered structures of up to 6 cells + 25% random alloys, with Pd ≤ 0.5
+    """
 
     def __init__(self, domains: Iterable[DomainMatrix], weights: ArrayLike | None = None) -> None:
         self.domains = tuple(domains)
         self.weights = _shares(weights, len(self.domains), 'domains')
+        first = self.domains[0]
         for index, domain in enumerate(self.domains):
             if not isinstance(domain, DomainMatrix):
                 raise TypeError(f'Domain {index} is a {type(domain).__name__}; wrap it as DomainMatrix(cs, matrix).')
-            self.domains[0].tables.check_same(domain.tables, f'domain at index {index}')
+            first.tables.check_same(domain.tables, f'domain at index {index}')
         matrix = np.tensordot(self.weights, [domain.matrix for domain in self.domains], 1)
-        text = ' + '.join(f'{100 * w:.3g}% {domain.description}' for w, domain in zip(self.weights, self.domains))
-        self._store(self.domains[0].tables, matrix, text)
+        self._store(first.tables, matrix, *self._describe())
         self._reusable = all(domain._reusable for domain in self.domains)
+
+    def _describe(self) -> tuple[str, str]:
+        """The parts with their shares, and the conditions if all parts have the same."""
+        conditions = {domain._conditions for domain in self.domains}
+        shared = conditions.pop() if len(conditions) == 1 else ''
+        parts = []
+        for weight, domain in zip(self.weights, self.domains):
+            own = f' ({domain._conditions})' if domain._conditions != shared else ''
+            parts.append(f'{100 * weight:.3g}% {domain._subject}{own}')
+        return ' + '.join(parts), shared
 
     def _ingredients(self) -> tuple[str, dict[str, Any]]:
         return 'mixture', {'domains': [domain.recipe for domain in self.domains], 'weights': self.weights.tolist()}
@@ -98,25 +158,17 @@ class MixtureDomain(DomainMatrix):
         return max((domain._region() for domain in self.domains), key=lambda region: len(region.groups))
 
     def _split(self, count: int, rng: np.random.Generator) -> list[tuple[DomainMatrix, int]]:
-        return [(domain, n) for domain, n in zip(self.domains, rng.multinomial(count, self.weights)) if n]
+        """The parts that some of ``count`` draws fall on, each with its number."""
+        numbers = rng.multinomial(count, self.weights)
+        return [(domain, number) for domain, number in zip(self.domains, numbers) if number]
 
-    def _draw(self, count: int, rng: np.random.Generator) -> StructurePool:
+    def _build_structures(self, count: int, rng: np.random.Generator) -> StructurePool:
         pools = [domain._draw(number, rng) for domain, number in self._split(count, rng)]
         return StructurePool.join(pools).take(rng.permutation(count))
 
     def _draw_fractions(self, count: int, rng: np.random.Generator, region: Region) -> Array:
         parts = [domain._draw_fractions(number, rng, region) for domain, number in self._split(count, rng)]
         return rng.permutation(np.vstack(parts))
-
-
-def second_moments(vectors: Array, shares: Array) -> Array:
-    """Σ share · xᵀx, without a second copy of a large pool."""
-    matrix = np.zeros((vectors.shape[1], vectors.shape[1]))
-    for start in range(0, len(vectors), ROWS_PER_CHUNK):
-        part = slice(start, start + ROWS_PER_CHUNK)
-        scaled = vectors[part] * np.sqrt(shares[part, None])
-        matrix += scaled.T @ scaled
-    return matrix
 
 
 def _shares(weights: ArrayLike | None, length: int, name: str) -> Array:

@@ -85,7 +85,7 @@ def test_impossible_requests():
         cd.enumerate_candidates(ternary(), 20)
     with pytest.raises(ValueError, match='structures.*generate'):
         cd.enumerate_candidates(ternary(), 10**9)
-    with pytest.raises(ValueError, match='0.04 ≤ Pd on A ≤ 0.05. The smallest cell that fits has 20 primitive'):
+    with pytest.raises(ValueError, match='Pd from 0.04 to 0.05. The smallest cell that fits has 20 primitive'):
         cd.enumerate_candidates(paper(), 8, ranges={'Pd': (0.04, 0.05)})
     with pytest.raises(ValueError, match='only 4 distinct'):
         cd.sample_candidates(paper(), 5, [1, 2])

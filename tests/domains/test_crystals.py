@@ -189,11 +189,11 @@ def test_monte_carlo_without_its_equilibration():
         (lambda: cd.UniformCompositionDomain(paper(), ranges={'B': {'Ag': (0, 1)}}), "names 'B'"),
         (
             lambda: cd.UniformCompositionDomain(ternary(), ranges={'Ag': (0.6, 1), 'Pd': (0, 0.9), 'Au': (0.5, 1)}),
-            'satisfies 0.6 ≤ Ag on A ≤ 1 together with 0.5 ≤ Au on A ≤ 1;',
+            'satisfies Ag ≥ 0.6 together with Au ≥ 0.5;',
         ),
         (
             lambda: cd.UniformCompositionDomain(ysz(), charges=YSZ_CHARGES, ranges={'X': (0.3, 1)}),
-            'neutrality.*0.3 ≤ X',
+            'neutrality.*X ≥ 0.3',
         ),
         (lambda: cd.OrderedDomain(ysz(), 4, charges={'Zr': 4, 'Y': 3, 'O': 2}), 'satisfies charge neutrality'),
         (lambda: cd.UniformCompositionDomain(ysz(), charges={'Zr': 4, 'O': -2}), 'lacks Y'),
