@@ -1,9 +1,12 @@
 """The output of FHI-aims. It can write "Have a nice day" after a run that did not converge."""
 
+import io
 from pathlib import Path
 
-from ce_design.io.outputs.runs import NOT_A_MINIMUM, Run
-from ce_design.io.outputs.text import from_last, parse_ends, read_text
+import ase.io.aims
+
+from ce_design.io.outputs.runs import NOT_A_MINIMUM, Run, ends
+from ce_design.io.outputs.text import from_last, read_text
 
 SCF_FAILURE = 'not converged: the electronic loop ran out of steps (sc_iter_limit) or time'
 
@@ -19,11 +22,11 @@ def read_aims(path: Path) -> Run:
         return Run([], is_relaxation, may_go_on=True)
     if 'Self-consistency cycle converged' not in last_loop:
         return Run([], is_relaxation, SCF_FAILURE)
-    if 'Complete information for previous time-step' in text:
+    if 'Molecular dynamics: Attempting to update' in text or 'information for previous time-step' in text:
         return Run(failure=NOT_A_MINIMUM)
 
     # ASE's own test only wants the closing line among the last five, which a queue's epilogue upsets.
-    frames = parse_ends(text, path, 'aims-output', non_convergence_ok=True)
+    frames = ends(ase.io.aims.read_aims_output(io.StringIO(text), slice(None), non_convergence_ok=True))
     if is_relaxation and 'Present geometry is converged' not in from_last('Present geometry is', text):
         early_stop = 'the relaxation ran out of ionic steps (max_relaxation_steps) or time, or gave up'
         return Run(frames, is_relaxation, early_stop=early_stop)

@@ -38,7 +38,7 @@ READERS = (
     Reader(r'.*\.castep', None, castep.read_castep),
     Reader(r'.*\.gpw', rb'\A(- of Ulm|AFFormat)GPAW', gpaw.read_gpw),
     TRAJECTORY,
-    Reader(None, rb'^  ___ ___ ___ _ _ _', gpaw.read_gpaw_text),
+    Reader(None, rb'^  ___ ___ ___ _ _ _|^ \| _ \|_\)\|_\|\|  \|', gpaw.read_gpaw_text),
 )
 
 

@@ -69,6 +69,9 @@ def find_problem(run: Run, limits: Limits) -> str | None:
 
     strain = _strain(first, last)
     fmax = limits.fmax or run.fmax
+    # Through a socket or a pipe, an optimiser can move the atoms of what the code takes for single points.
+    if not fmax and not run.is_relaxation and _has_moved(first, last):
+        fmax = USUAL_FMAX
     smax = limits.smax
     if fmax and strain is not None:
         smax = smax or DEFORMATION_ALLOWANCE * STRESS_PER_FMAX * fmax * len(last) / last.get_volume() / units.GPa
@@ -100,15 +103,18 @@ def displacements(first: Atoms, last: Atoms) -> Array:
     return shifts @ last.cell.complete()
 
 
+def _has_moved(first: Atoms, last: Atoms) -> bool:
+    return bool(np.any(np.abs(displacements(first, last)) > UNMOVED)) or _strain(first, last) is not None
+
+
 def _largest_force(first: Atoms, last: Atoms) -> float:
     """The largest force in eV/Å that no constraint takes up; zero if the output has no forces."""
     forces = np.array(get_results(last).get('forces', np.zeros((len(last), 3))))
     for constraint in last.constraints:
         constraint.adjust_forces(last, forces)
     # Not every output lists its constraints, but a coordinate that stood still while the rest moved was fixed.
-    has_moved = np.abs(displacements(first, last)) > UNMOVED
-    if has_moved.any() or _strain(first, last) is not None:
-        forces[~has_moved] = 0
+    if _has_moved(first, last):
+        forces[np.abs(displacements(first, last)) <= UNMOVED] = 0
     return float(np.linalg.norm(forces, axis=1).max(initial=0))
 
 

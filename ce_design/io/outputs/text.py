@@ -2,7 +2,6 @@
 
 import io
 from pathlib import Path
-from typing import Any
 
 import ase.io
 from ase import Atoms
@@ -34,9 +33,9 @@ def from_last(marker: str, text: str) -> str:
     return text[text.rfind('\n', 0, place) + 1 :]
 
 
-def parse_ends(text: str, path: Path, format: str, **options: Any) -> list[Atoms]:
+def parse_ends(text: str, path: Path, format: str) -> list[Atoms]:
     """The first and the last structure of the text of ``path``, as ASE reads them."""
     stream = io.StringIO(text)
     # ASE's reader of OUTCAR looks for constraints in the files beside it.
     stream.name = str(path)
-    return ends(ase.io.read(stream, ':', format=format, **options))
+    return ends(ase.io.read(stream, ':', format=format))

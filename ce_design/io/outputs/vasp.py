@@ -21,8 +21,11 @@ ABORTED_ABOVE = 100
 NEGLIGIBLE_CHANGE = 1e-6
 # In eV. An OUTCAR belongs to a vasprun.xml if their last energies agree this well.
 SAME_ENERGY = 1e-4
-# Values of IBRION that minimise the energy, and the first ICHARG that keeps the density fixed.
+# Values of IBRION. The passive ones move no atom, or leave that to another program.
 MINIMISERS = (1, 2, 3)
+FINITE_DIFFERENCES = (5, 6)
+PASSIVE = (-1, 7, 8, 11, 12)
+# From this ICHARG on, the density is kept fixed.
 FIXED_DENSITY = 10
 
 
@@ -38,8 +41,8 @@ class Tags(NamedTuple):
 
     @property
     def moves_atoms(self) -> bool:
-        """Whether the output holds more than the initial geometry."""
-        return self.ibrion != -1 and (self.nsw > 1 or self.ibrion in (5, 6))
+        """Whether VASP itself leaves the initial geometry."""
+        return self.ibrion not in PASSIVE and (self.nsw > 1 or self.ibrion in FINITE_DIFFERENCES)
 
     @property
     def is_relaxation(self) -> bool:
