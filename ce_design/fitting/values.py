@@ -132,10 +132,8 @@ def evaluate_entries(entries: list[Entry], key: str | None, per: str | None, uni
     return results
 
 
-def with_value(result: Result, value: Any, quantity: Quantity | str = TOTAL_ENERGY, factor: float = 1.0) -> Result:
+def with_value(result: Result, value: Any, quantity: Quantity = TOTAL_ENERGY, factor: float = 1.0) -> Result:
     """The result with this value times ``factor`` or, if it is no finite number, with that as its problem."""
-    if isinstance(quantity, str):
-        quantity = Quantity(ENERGY, 'eV', quantity)
     result = replace(result, quantity=quantity, is_pending=False)
     if isinstance(value, Real) and np.isfinite(float(value)):
         return replace(result, value=float(value) * factor, problem=None)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from ce_design._support.checks import list_some
 from ce_design.fitting.units import ENERGY, Quantity, describe_values, property_name, usual_unit
 from ce_design.fitting.values import PENDING, Entry, Result, evaluate_entries, with_value
-from ce_design.io.folders import Search
+from ce_design.io.campaign_file import is_campaign, read_campaign_results
+from ce_design.io.finding.folders import Search
 from ce_design.io.outputs.readers import find_reader
 from ce_design.io.outputs.runs import Limits
 from ce_design.io.sources import Source, read_entries
@@ -111,6 +112,8 @@ def _read_parts(parts: list[Source], request: Request, search: Search) -> list[R
             results += _by_id(given, 'the given values', request)
         elif _is_table(part):
             results += _by_id(read_table(Path(part), request.key, request.match), str(part), request)
+        elif recorded := _from_campaign(part, request):
+            results += recorded
         else:
             structures.append(part)
     entries = list(read_entries(structures, search))
@@ -125,6 +128,13 @@ def _is_table(source: Source) -> bool:
         return False
     # GPAW's output is a .txt file too.
     return find_reader(Path(source)) is None
+
+
+def _from_campaign(source: Source, request: Request) -> list[Result]:
+    """A campaign's values of the requested property. For any other key it is read as a plain database."""
+    if request.table is not None or not isinstance(source, str | Path) or not is_campaign(Path(source)):
+        return []
+    return read_campaign_results(Path(source), request.key and property_name(request.key))
 
 
 def _renamed(result: Result, name: str) -> Result:

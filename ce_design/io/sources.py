@@ -9,8 +9,8 @@ from icet import StructureContainer
 
 from ce_design.adapters.icet_files import is_icet_file, read_container_rows
 from ce_design.fitting.values import Entry, container_entries, structure_entries
-from ce_design.io.files import check_limits, describe_error, read_file
-from ce_design.io.folders import Search, read_folder, with_folder_id
+from ce_design.io.finding.files import check_limits, describe_error, read_file
+from ce_design.io.finding.folders import Search, read_folder, with_folder_id
 
 Source = Any
 

@@ -1,7 +1,10 @@
 import ase.db
 import ase.io
 import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from systems import paper
 
 import ce_design as cd
@@ -17,6 +20,9 @@ TABLES = {
     'aligned': 'id     energy\nce_a     -1.5\nce_b      nan\nce_c -1234.25\n',
     'values first': 'Energy,ID\n-1.5,ce_a\n,ce_b\n-1234.25,ce_c\n',
     'rule': 'id|energy\n---|---\nce_a|-1.5\nce_b|\nce_c|-1234.25\n',
+    'spaces and decimal commas': 'id energy\nce_a -1,5\nce_b -\nce_c -1234,25\n',
+    'comments': '# My runs, 2027\n# id energy (eV)\nce_a -1.5\nce_b nan\n# rerun, 2 of them\nce_c -1234.25\n',
+    'title with the key': 'Energy,PBE\nid,energy\nce_a,-1.5\nce_b,\nce_c,-1234.25\n',
     'no header': 'ce_a,-1.5\nce_b,\nce_c,-1234.25\n',
 }
 
@@ -41,6 +47,12 @@ def test_tables_as_spreadsheets_save_them(tmp_path, kind, key):
         (b'id,energy\nce_a,-1\n,-2\n', 'Line 3 .*no id'),
         ('id,energy\nce_a,-1.5\n'.encode('utf-16'), 'not UTF-8'),
         (b'', 'no header'),
+        (b'structure id   energy\nce_a  -1.5\n', 'Line 2 .* 2 cells for 3 columns'),
+        (b'id  energy  volume\nce_a  -1.5  20\nce_b        21\n', 'Line 3 .* 2 cells for 3 columns'),
+        (b'id,energy (eV/atom)\nce_a,-1.5\n', "per is 'cell', but .* labelled 'energy .eV/atom.'"),
+        (b'id,energy (eV/f.u.)\nce_a,-1.5\n', 'per formula unit'),
+        (b'id,energy (a.u.)\nce_a,-1.5\n', "unit 'a.u.' .* not known"),
+        (b'id,energy\n-,Ry\nce_a,-1.5\n', 'Line 2 .*unit goes in the header'),
     ],
 )
 def test_ambiguous_tables_name_their_cause(tmp_path, content, message):
@@ -69,3 +81,68 @@ def test_a_table_beside_its_structures(tmp_path):
         values('numbered.csv')
     with pytest.raises(ValueError, match='per is None'):
         cd.read_results(tmp_path / 'named.csv')
+
+
+def read(tmp_path, text, **options):
+    (tmp_path / 'results.txt').write_text(text, encoding='utf-8')
+    return cd.read_results(tmp_path / 'results.txt', **options)
+
+
+@pytest.mark.parametrize(
+    ('header', 'name', 'unit', 'per', 'factor'),
+    [
+        ('energy (Ry)', 'energy', 'eV', 'cell', 13.605693),
+        ('Energy(meV)', 'energy', 'eV', 'cell', 1e-3),
+        ('Total energy [Ha]', 'energy', 'eV', 'cell', 27.211386),
+        ('E / kJ/mol', 'energy', 'eV', 'cell', 0.01036427),
+        ('energy in Ry', 'energy', 'eV', 'cell', 13.605693),
+        ('mixing_energy_meV_per_atom', 'mixing_energy', 'eV', 'atom', 1e-3),
+        ('Mixing energy (meV/site)', 'mixing_energy', 'eV', 'site', 1e-3),
+        ('energy (per atom)', 'energy', 'eV', 'atom', 1),
+        ('energy per atom (Ry)', 'energy', 'eV', 'atom', 13.605693),
+        ('volume (bohr^3)', 'volume', 'Å³', 'cell', 0.14818471),
+        ('Volume [Å³/atom]', 'volume', 'Å³', 'atom', 1),
+        ('a (nm)', 'a', 'Å', 'intensive', 10),
+        ('energy_A', 'energy_a', 'eV', 'cell', 1),
+    ],
+)
+def test_units_in_headers(tmp_path, header, name, unit, per, factor):
+    [result] = read(tmp_path, f'id,{header}\nce_a,2\n', per='cell' if per == 'cell' else None)
+    assert result.quantity == cd.Quantity(name, unit, per)
+    assert result.value == pytest.approx(2 * factor)
+
+
+def test_a_table_from_numpy(tmp_path):
+    np.savetxt(tmp_path / 'results.txt', [[1, -1.5, 20], [0, -2.5, 30]], header='id energy volume')
+    structures = list(cd.enumerate_candidates(paper(), 1))
+    results = cd.read_results(structures, table=tmp_path / 'results.txt', key='energy', per='cell', match='index')
+    assert [result.value for result in results] == [-2.5, -1.5]
+
+
+@pytest.mark.parametrize('word', ['failed', 'crashed'])
+def test_a_failed_first_row_is_no_header(tmp_path, word):
+    results = read(tmp_path, f'name,energy\nrun_a,{word}\nrun_b,-1\nrun_c,\nrun_d,running\n', per='cell')
+    assert [result.state for result in results] == ['failed', 'done', 'pending', 'pending']
+    assert word in results[0].problem
+    assert results[1].quantity.name == 'energy'
+
+
+def test_repeated_ids(tmp_path):
+    results = read(tmp_path, 'id,energy\nce_a,-1\nce_b,-2\nce_c,failed\nCE_A,-1.5\nce_b,-2.0\nce_c,-3\n', per='cell')
+    np.testing.assert_array_equal([result.value for result in results], [np.nan, -2, -3])
+    assert 'different values (-1.0, -1.5)' in results[0].problem
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(
+    values=st.lists(st.floats(-1e5, 1e5), min_size=1, max_size=5),
+    style=st.sampled_from([(',', '.'), (';', ','), (';', '.'), ('\t', '.'), (' ', '.'), ('|', '.')]),
+    columns=st.permutations(['id', 'energy', 'volume', 'note']),
+    index=st.booleans(),
+)
+def test_what_pandas_writes_comes_back(tmp_path_factory, values, style, columns, index):
+    ids = [f'ce_{number}' for number in range(len(values))]
+    frame = pd.DataFrame({'id': ids, 'energy': values, 'volume': 20.5, 'note': 'fine'})[columns]
+    text = frame.to_csv(sep=style[0], decimal=style[1], index=index, index_label='row', lineterminator='\n')
+    results = read(tmp_path_factory.mktemp('table'), text, key='energy', per='cell')
+    assert [(result.id, result.value) for result in results] == list(zip(ids, values))

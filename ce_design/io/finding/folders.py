@@ -14,11 +14,11 @@ from ce_design._support.checks import list_some
 from ce_design.fitting.values import PENDING, Entry
 from ce_design.io import campaign_file
 from ce_design.io.export import IDEAL_FILE
-from ce_design.io.files import Contents, describe_error, read_file
+from ce_design.io.finding.files import Contents, describe_error, read_file
+from ce_design.io.finding.stages import RANKS, Output, choose_final, place_in_order, stage_of
 from ce_design.io.outputs.readers import TRAJECTORY, find_reader, plain_name
 from ce_design.io.outputs.runs import Limits, Run
 from ce_design.io.outputs.vasp import find_outcar
-from ce_design.io.stages import RANKS, Output, choose_final, place_in_order, stage_of
 from ce_design.lattice.equivalence import ID_KEY
 
 STRUCTURE_ENDINGS = ('.extxyz', '.xyz', '.db')

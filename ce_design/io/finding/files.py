@@ -9,7 +9,7 @@ import ase.io
 from ase.io.formats import filetype
 
 from ce_design.fitting.values import Entry, structure_entries
-from ce_design.io import campaign_file
+from ce_design.io.database import connect
 from ce_design.io.outputs.optimizers import as_relaxation
 from ce_design.io.outputs.readers import find_reader
 from ce_design.io.outputs.runs import Limits, Run, find_problem, get_results
@@ -77,5 +77,5 @@ def _of_run(path: Path, run: Run, limits: Limits) -> Contents:
 def _database_entries(path: Path) -> list[Entry]:
     return [
         Entry(f'{path} [id {row.id}]', row.toatoms(), {'id': row.id, **row.key_value_pairs}, row.get('energy'))
-        for row in campaign_file.connect(path).select()
+        for row in connect(path).select()
     ]
