@@ -10,6 +10,8 @@ from .adapters.site_classes import summarize_parent as summarize_parent
 from .adapters.structures import get_cluster_vectors as get_cluster_vectors
 from .adapters.structures import map_to_lattice as map_to_lattice
 from .campaign.campaign import Campaign as Campaign
+from .campaign.reports import ImportReport as ImportReport
+from .campaign.reports import Status as Status
 from .candidates.costs import cubic_cost as cubic_cost
 from .candidates.enumeration import enumerate_candidates as enumerate_candidates
 from .candidates.sampling import sample_candidates as sample_candidates
@@ -34,6 +36,7 @@ from .fitting.priors import CoupledPrior as CoupledPrior
 from .fitting.priors import DecayPrior as DecayPrior
 from .fitting.priors import Prior as Prior
 from .fitting.priors import RidgePrior as RidgePrior
+from .fitting.references import subtract_references as subtract_references
 from .fitting.units import Quantity as Quantity
 from .fitting.values import Result as Result
 from .io.export import to_real_atoms as to_real_atoms

@@ -8,6 +8,7 @@ SOURCE = 'a campaign database, or a file from ClusterSpace.write or StructureCon
 
 
 def add_outputs(command: argparse.ArgumentParser, outputs: dict[str, str]) -> Any:
+    """Add an option for each file that the command can write, given as its flags and its help."""
     group = command.add_argument_group('output')
     for flags, text in outputs.items():
         group.add_argument(*flags.split(), type=Path, metavar='FILE', help=text)
@@ -23,3 +24,12 @@ def add_command(commands: Any, name: str, text: str, *, needs_campaign: bool = F
     else:
         command.add_argument('source', type=Path, nargs='?', metavar='FILE', help=SOURCE)
     return command
+
+
+def add_prior(group: Any) -> None:
+    """Add the choice of the prior."""
+    group.add_argument(
+        '--prior',
+        choices=['decay', 'ridge', 'none'],
+        help='default: decay, which a fit adapts to the data; none is least squares',
+    )

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ce_design.cli.arguments.common import add_command, add_outputs
+from ce_design.cli.arguments.common import add_command, add_outputs, add_prior
 from ce_design.cli.arguments.parent import add_space
 from ce_design.cli.arguments.values import add_values
 
@@ -14,7 +14,7 @@ def add_fit_command(commands: Any) -> None:
     add_space(fit)
     values = add_values(fit)
     values.add_argument('--data', type=Path, nargs='+', metavar='FILE', help='results, if not those of FILE')
-    fit.add_argument('--prior', choices=['decay', 'ridge', 'none'], help='default: decay, learned from the data')
+    add_prior(fit)
     add_outputs(
         fit, {'-o --output': "icet's ClusterExpansion file", '--plot': 'a parity plot', '--hull': 'a hull plot'}
     )

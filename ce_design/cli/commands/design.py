@@ -1,4 +1,4 @@
-"""select, generate and audit."""
+"""The commands that design or judge a training set."""
 
 from argparse import Namespace
 from typing import Any
@@ -15,36 +15,43 @@ from ce_design.io.sources import read_structures
 
 
 def run_select(arguments: Namespace) -> None:
+    """Pick from candidates."""
     context = _prepare_design(arguments)
     candidates = context.candidates()
     if not len(candidates):
         raise ValueError('There are no candidates; give --max-size or --candidates.')
-    targets = {'target_tau': arguments.target_tau, 'target_mev': arguments.target_mev}
-    _deliver(context, context.designer(candidates).select(arguments.n_structures, **targets, **_search(arguments)))
+    design = context.designer(candidates).select(arguments.n_structures, **_search(arguments))
+    _deliver(context, design)
 
 
 def run_generate(arguments: Namespace) -> None:
+    """Design the occupations of the given cells, or of those of a campaign's earlier rounds."""
     context = _prepare_design(arguments)
     cells = [*arguments.size, *read_structures(arguments.supercell)]
     parent = get_cluster_tables(context.cluster_space).lattice.cell
     cells = cells or [Atoms(cell=np.array(hnf) @ parent) for hnf in context.settings.get('supercells', ())]
-    if not cells or arguments.n_structures is None:
-        raise ValueError('Say what to generate: give -n, and --size or --supercell.')
-    keywords = context.filters | _search(arguments) | {'reduce_cells': arguments.reduce_cells}
-    _deliver(context, context.designer(()).generate(arguments.n_structures, cells, **keywords))
+    if not cells:
+        raise ValueError('Say which cells to fill: give --size or --supercell.')
+    design = context.designer(()).generate(
+        arguments.n_structures, cells, reduce_cells=arguments.reduce_cells, **context.filters, **_search(arguments)
+    )
+    _deliver(context, design)
 
 
 def _prepare_design(arguments: Namespace) -> Context:
     if arguments.output:
+        # A format that cannot be written is refused before the search, not after it.
         output_format(arguments.output, arguments.format)
-    return Context(arguments)
+    context = Context(arguments)
+    print(cd.summarize_parent(context.cluster_space), end='\n\n')
+    return context
 
 
 def _search(arguments: Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ('budget', 'effort', 'time_limit')} | {
-        'random_seed': arguments.seed,
-        'hedge': not arguments.no_hedge,
-    }
+    """The keywords that select and generate share."""
+    same_names = ('budget', 'target_tau', 'target_mev', 'effort', 'time_limit')
+    keywords = {name: getattr(arguments, name) for name in same_names if getattr(arguments, name) is not None}
+    return keywords | {'random_seed': arguments.seed, 'hedge': not arguments.no_hedge}
 
 
 def _deliver(context: Context, design: 'cd.Design') -> None:
@@ -64,9 +71,10 @@ def _deliver(context: Context, design: 'cd.Design') -> None:
 
 
 def run_audit(arguments: Namespace) -> None:
+    """Judge all the structures that the command knows of."""
     context = Context(arguments)
     if not (context.campaign or context.data or arguments.base):
         raise ValueError('There is nothing to audit; give a campaign, a StructureContainer file, or --data FILE.')
     designer = context.designer(context.candidates())
-    print(designer.audit())
+    print(cd.summarize_parent(context.cluster_space), designer.audit(), sep='\n\n')
     save_plot(arguments.plot, lambda: cd.plot_tau_vs_composition(designer))

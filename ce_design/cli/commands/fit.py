@@ -1,4 +1,4 @@
-"""fit."""
+"""The command that fits a cluster expansion."""
 
 from argparse import Namespace
 
@@ -10,16 +10,9 @@ from ce_design.cli.outputs import save_plot
 
 
 def run_fit(arguments: Namespace) -> None:
+    """Fit, report, and write the model and the pictures that were asked for."""
     context = Context(arguments)
-    if data := arguments.data or context.data:
-        results = cd.read_results(data, **value_options(arguments))
-        fit = cd.fit_cluster_expansion(context.cluster_space, results, **context.prior)
-    elif not context.campaign:
-        raise ValueError('There is nothing to fit; give a campaign, a StructureContainer file, or --data FILE.')
-    elif any(value_options(arguments).values()):
-        raise ValueError(f'{arguments.source} is fitted to its recorded values; add others with ce-design import.')
-    else:
-        fit = context.campaign.fit(**context.prior)
+    fit = _fit(context)
     print(fit)
     if arguments.output:
         with staged(arguments.output, arguments.force) as scratch:
@@ -27,3 +20,16 @@ def run_fit(arguments: Namespace) -> None:
         print(f'\nWrote {arguments.output}.')
     save_plot(arguments.plot, lambda: cd.plot_parity(fit))
     save_plot(arguments.hull, lambda: cd.plot_hull(fit, context.campaign.candidates() if context.campaign else ()))
+
+
+def _fit(context: Context) -> 'cd.Fit':
+    arguments = context.arguments
+    options = value_options(arguments)
+    data = arguments.data or context.data
+    if data:
+        return cd.fit_cluster_expansion(context.cluster_space, cd.read_results(data, **options), **context.prior)
+    if not context.campaign:
+        raise ValueError('There is nothing to fit; give a campaign, a StructureContainer file, or --data FILE.')
+    if set(options) - {'key'}:
+        raise ValueError(f'{arguments.source} is fitted to its recorded values; add others with ce-design import.')
+    return context.campaign.fit(options.get('key'), **context.prior)
