@@ -51,7 +51,8 @@ class DescribedClusterSpace(ClusterSpace):
 
     def write(self, filename: str) -> None:
         """Write icet's file with the description added. ``read_cluster_space`` reads both."""
-        members = {name: read_member(_write_plain(self), name).getvalue() for name in ('items', 'atoms')}
+        plain = _write_plain(self)
+        members = {name: read_member(plain, name).getvalue() for name in ('items', 'atoms')}
         parent = self.description.structure
         stored = {'numbers': parent.numbers.tolist(), **self.description.to_dict()}
         members[DESCRIPTION_MEMBER] = json.dumps(stored).encode()
@@ -71,7 +72,7 @@ def get_description(cluster_space: ClusterSpace) -> Description:
     """A cluster space's description. That of a plain one is the parent that it was given."""
     if isinstance(cluster_space, DescribedClusterSpace):
         return cluster_space.description
-    structure = get_arguments(cluster_space).structure
+    structure = _read_parent(_write_plain(cluster_space))
     if np.all(structure.numbers == LABELLED_MARK):
         raise ValueError(
             'This cluster space was read by icet, which dropped what its elements stand for; read its file with '
@@ -95,7 +96,7 @@ def _write_plain(cluster_space: ClusterSpace) -> io.BytesIO:
 def read_arguments(file: IO[bytes]) -> SpaceArguments:
     """The content of a file from ``ClusterSpace.write``."""
     items = _plain(_DataUnpickler(read_member(file, 'items')).load())
-    structure = ase.io.read(io.TextIOWrapper(read_member(file, 'atoms')), format='json')
+    structure = _read_parent(file)
     symprec = items.get('symprec', ICET_SYMPREC)
     steps = []
     for step in items['pruning_history']:
@@ -104,6 +105,10 @@ def read_arguments(file: IO[bytes]) -> SpaceArguments:
         steps.append([kind, [list(pair) for pair in value.items()] if kind == 'merge' else value])
     position_tolerance = items.get('position_tolerance', symprec)
     return SpaceArguments(structure, items['cutoffs'], items['chemical_symbols'], symprec, position_tolerance, steps)
+
+
+def _read_parent(file: IO[bytes]) -> Atoms:
+    return ase.io.read(io.TextIOWrapper(read_member(file, 'atoms')), format='json')
 
 
 def read_description(file: IO[bytes], structure: Atoms) -> Description | None:

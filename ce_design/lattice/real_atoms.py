@@ -43,6 +43,9 @@ def decorate(lattice: Lattice, ideal: Atoms) -> Atoms:
     owners, places = np.array(members).T
     structure = Atoms(ideal.numbers[owners], ideal.positions[owners], cell=ideal.cell, pbc=True)
     structure.info = deepcopy(ideal.info)
+    if not lattice.stand_ins:
+        # Site and atom are one here, so a candidate keeps its masses, charges and any other arrays.
+        structure.arrays = deepcopy(ideal.arrays)
     outward = outward_directions(lattice)
     for index, (owner, place) in enumerate(members):
         if len(species[owner].numbers):

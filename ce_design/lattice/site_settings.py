@@ -43,7 +43,7 @@ def read_settings(structure: Atoms) -> SiteSettings:
 
 def read_freedom(structure: Atoms) -> Array | None:
     """The projector onto each atom's free directions, or None if all are free."""
-    constraints = [c for c in structure.constraints if type(c).__name__ not in WHOLE_CELL_CONSTRAINTS]
+    constraints = _site_constraints(structure)
     if not constraints:
         return None
     blocked = np.zeros((len(structure), 3, 3))
@@ -53,6 +53,10 @@ def read_freedom(structure: Atoms) -> Array | None:
     strengths, directions = np.linalg.eigh(blocked)
     free_directions = directions * (strengths < SAME_DIRECTION)[:, None, :]
     return free_directions @ free_directions.transpose(0, 2, 1)
+
+
+def _site_constraints(structure: Atoms) -> list[Any]:
+    return [c for c in structure.constraints if type(c).__name__ not in WHOLE_CELL_CONSTRAINTS]
 
 
 def _blocked_directions(constraint: Any, cell: Array) -> Array:
@@ -130,8 +134,8 @@ def _differ(first: Array | None, second: Array | None, tolerance: float) -> bool
 def settings_to_dict(structure: Atoms) -> dict[str, Any]:
     """The constraints, initial moments and tags that a structure has, as JSON data."""
     data: dict[str, Any] = {}
-    if structure.constraints:
-        data['constraints'] = json.loads(encode([constraint.todict() for constraint in structure.constraints]))
+    if constraints := _site_constraints(structure):
+        data['constraints'] = json.loads(encode([constraint.todict() for constraint in constraints]))
     if structure.get_initial_magnetic_moments().any():
         data['magnetic_moments'] = structure.get_initial_magnetic_moments().tolist()
     if structure.get_tags().any():
