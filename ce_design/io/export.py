@@ -122,7 +122,7 @@ class Exporter:
             raise ValueError('`templates` need a folder for each structure; ask for `folders`.')
         convert = real_atoms if self._lattice.stand_ins else decorate
         structures = [self._fit_to_format(convert(self._lattice, ideal)) for ideal in ideals]
-        write_structures(path, structures, self._format, self._options)
+        _write_with_ase(path, structures, self._format, self._options)
 
     def _write_input(self, folder: Path, structure: Atoms) -> None:
         options = self._options
@@ -132,7 +132,7 @@ class Exporter:
             structure.pbc = ~multiples.round()[:, ~self._lattice.periodic].any(axis=1)
         if self._format == 'espresso-in' and options.get('additional_cards'):
             options = options | {'additional_cards': fit_hubbard_card(options['additional_cards'], structure)}
-        write_structures(folder / self._input_name, structure, self._format, options)
+        _write_with_ase(folder / self._input_name, structure, self._format, options)
         for name, path in self._templates.items():
             shutil.copy(path, folder / name)
         if self._vasp is not None:
@@ -176,7 +176,7 @@ def _templates_by_name(templates: Iterable[str | Path] | str | Path, taken: tupl
     return by_name
 
 
-def write_structures(path: Path, structures: Atoms | list[Atoms], format: str, options: dict[str, Any]) -> None:
+def _write_with_ase(path: Path, structures: Atoms | list[Atoms], format: str, options: dict[str, Any]) -> None:
     """Call ASE's writer, whose own errors rarely say what is missing."""
     # These steer ase.io.write itself, and are no options of a writer.
     if reserved := sorted({'filename', 'images', 'format', 'append', 'parallel'} & set(options)):
@@ -190,23 +190,3 @@ def write_structures(path: Path, structures: Atoms | list[Atoms], format: str, o
             f'ASE could not write the format {format} ({type(error).__name__}: {error}); give the options that its '
             'writer needs, write one folder per structure, or choose another format.'
         ) from error
-
-
-def for_dft(ideal: Atoms) -> Atoms:
-    """The structure without its vacancies, grouped by species."""
-    real = np.flatnonzero(ideal.numbers)
-    structure = ideal[real[np.argsort(np.array(ideal.get_chemical_symbols())[real], kind='stable')]]
-    structure.info = dict(ideal.info)
-    return structure
-
-
-def write_folder(folder: Path, ideal: Atoms, format: str, options: dict[str, Any]) -> None:
-    """Write one structure's folder: the input for DFT, and the ideal structure with its id."""
-    extensions = ioformats[format].extensions
-    name = {'vasp': 'POSCAR', 'aims': 'geometry.in'}.get(format, f'structure.{extensions[0] if extensions else format}')
-    with staged(folder, overwrite=False) as scratch:
-        scratch.mkdir()
-        bare = Atoms(ideal.numbers, ideal.positions, cell=ideal.cell, pbc=True, info={ID_KEY: ideal.info[ID_KEY]})
-        ase.io.write(scratch / IDEAL_FILE, bare)
-        if ideal.numbers.any():
-            write_structures(scratch / name, for_dft(ideal), format, options)
