@@ -15,10 +15,7 @@ from ase.data import chemical_symbols
 
 from ce_design._support.arrays import Array
 from ce_design.lattice.description import PERIODICITIES, Description
-from ce_design.lattice.parent import VACUUM_THICKNESS as VACUUM_THICKNESS
 from ce_design.lattice.parent import crossed_axes, find_gaps, stated_axes
-from ce_design.lattice.parent import shortest_distance as shortest_distance
-from ce_design.lattice.parent import widest_gaps as widest_gaps
 from ce_design.lattice.site_settings import SiteSettings, fold_settings, read_settings
 from ce_design.lattice.species import VACANCY, Species
 
