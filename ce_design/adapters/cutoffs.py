@@ -12,9 +12,10 @@ from scipy.spatial.distance import cdist
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count
+from ce_design.adapters.cluster_spaces import build_cluster_space, with_cutoffs
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
-from ce_design.adapters.icet_files import build_cluster_space, cluster_space_from_dict, cluster_space_to_dict
 from ce_design.lattice.lattice import Lattice
+from ce_design.lattice.parent import SYMMETRY_TOLERANCE
 
 # How many active neighbours the pairs, triplets and quadruplets reach. Fewer left truncation error in Ag-Pd.
 N_NEIGHBOURS = {2: 350, 3: 90, 4: 55}
@@ -37,9 +38,11 @@ N_CENTRES = 24
 
 def propose_cluster_space(
     structure: Atoms,
-    chemical_symbols: Sequence[str] | Sequence[Sequence[str]],
+    chemical_symbols: Sequence | None = None,
     *,
     max_parameters: int | None = None,
+    periodicity: str | None = None,
+    symmetry_tolerance: float = SYMMETRY_TOLERANCE,
 ) -> ClusterSpace:
     """Return a wide icet ClusterSpace for a parent cell, with no cutoffs to guess.
 
@@ -52,10 +55,12 @@ def propose_cluster_space(
     structure
         The parent cell.
     chemical_symbols
-        The species that all sites allow, or one list for each site, as ``ClusterSpace`` takes them.
+        The species that all sites allow, or one list for each site, as :func:`build_cluster_space` takes them.
     max_parameters
         The most parameters that the space may have. By default 600 or, for a parent with so little symmetry
         that its singlets and bonds alone need more, as many as those need, up to 5,000.
+    periodicity, symmetry_tolerance
+        As in :func:`build_cluster_space`.
 
     Returns
     -------
@@ -70,7 +75,9 @@ def propose_cluster_space(
     >>> len(cs.cutoffs), len(cs) <= 100
     (3, True)
     """
-    singlets_only = build_cluster_space(structure, [CUTOFF_STEP], list(chemical_symbols))
+    singlets_only = build_cluster_space(
+        structure, [CUTOFF_STEP], chemical_symbols, periodicity=periodicity, symmetry_tolerance=symmetry_tolerance
+    )
     return widen(singlets_only, max_parameters)
 
 
@@ -90,23 +97,18 @@ def widen(cluster_space: ClusterSpace, max_parameters: int | None = None) -> Clu
 
     # Counting by geometry misses the extra orbits of symmetric clusters, so icet's own count has the last word.
     estimates = {order: neighbours.estimate_parameters(order) for order in N_NEIGHBOURS}
-    wide = with_cutoffs(cluster_space, _choose_cutoffs(estimates, room, bonds))
+    wide = with_cutoffs(cluster_space, _choose_cutoffs(estimates, room, bonds), proposed=True)
     cutoffs = _choose_cutoffs(_count_parameters(get_cluster_tables(wide)), room, bonds)
-    return wide if cutoffs == list(wide.cutoffs) else with_cutoffs(cluster_space, cutoffs)
+    return wide if cutoffs == list(wide.cutoffs) else with_cutoffs(cluster_space, cutoffs, proposed=True)
 
 
-def with_cutoffs(cluster_space: ClusterSpace, cutoffs: Sequence[float]) -> ClusterSpace:
-    """The space with the same parent and species and other cutoffs, with no orbit merged or pruned."""
-    return cluster_space_from_dict(cluster_space_to_dict(cluster_space) | {'cutoffs': list(cutoffs), 'steps': []})
-
-
-def orbit_cutoffs(tables: ClusterTables) -> Array:
-    """For each orbit, the shortest cutoff that holds it, in Å."""
+def orbit_diameters(tables: ClusterTables) -> Array:
+    """For each orbit, the longest distance within one of its clusters, in Å."""
     diameters = []
     for terms in tables.terms:
         positions = (tables.lattice.basis[terms.clusters[..., 0]] + terms.clusters[..., 1:]) @ tables.lattice.cell
         diameters.append(np.linalg.norm(positions[:, :, None] - positions[:, None], axis=-1).max())
-    return _cutoff_for(np.array(diameters))
+    return np.array(diameters)
 
 
 class _Counts(NamedTuple):
@@ -150,7 +152,7 @@ def _choose_cutoffs(counts: dict[int, _Counts], room: float, bonds: _Bonds) -> l
 
 
 def _count_parameters(tables: ClusterTables) -> dict[int, _Counts]:
-    cutoffs = orbit_cutoffs(tables)
+    cutoffs = _cutoff_for(orbit_diameters(tables))
     orbits = {order: tables.orbits[tables.orders == order] for order in N_NEIGHBOURS}
     return {order: _Counts(cutoffs[own], np.ones(len(own))) for order, own in orbits.items()}
 

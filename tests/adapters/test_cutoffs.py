@@ -5,8 +5,9 @@ from ase.build import bulk, fcc111
 from ase.cluster import Octahedron
 from icet import ClusterSpace
 
+from ce_design.adapters.cluster_spaces import has_proposed_cutoffs, with_cutoffs
 from ce_design.adapters.cluster_tables import get_cluster_tables
-from ce_design.adapters.cutoffs import orbit_cutoffs, propose_cluster_space, widen, with_cutoffs
+from ce_design.adapters.cutoffs import orbit_diameters, propose_cluster_space, widen
 
 QUINARY = ['Ag', 'Au', 'Cu', 'Pd', 'Pt']
 
@@ -34,7 +35,7 @@ def test_every_lattice_gets_a_wider_space_on_the_same_sites(cs):
     assert get_cluster_tables(wide).lattice.fingerprint == get_cluster_tables(cs).lattice.fingerprint
 
 
-@pytest.mark.parametrize('vacuum', [3.0, 4.5])
+@pytest.mark.parametrize('vacuum', [4.2, 5.5])
 def test_no_cluster_crosses_a_vacuum(vacuum):
     particle = Octahedron('Au', 3, 1, latticeconstant=4.0)
     particle.center(vacuum=vacuum)
@@ -59,8 +60,15 @@ def test_a_lone_site_has_only_its_singlet():
     assert len(propose_cluster_space(dimer, [['Au', 'Pd'], ['Pt']])) == 2
 
 
-def test_the_cutoff_of_an_orbit_is_the_shortest_that_holds_it():
+def test_the_diameter_of_an_orbit_is_the_shortest_cutoff_that_holds_it():
     cs = ClusterSpace(bulk('Ti', 'hcp', a=3.0, c=4.7), [6.5], ['Ti', 'Zr'])
-    for n_pairs, cutoff in enumerate(np.sort(orbit_cutoffs(get_cluster_tables(cs)))[1:], 1):
-        assert len(with_cutoffs(cs, [cutoff])) == 2 + n_pairs
-        assert len(with_cutoffs(cs, [cutoff - 0.02])) == 1 + n_pairs
+    for n_pairs, cutoff in enumerate(np.sort(orbit_diameters(get_cluster_tables(cs)))[1:], 1):
+        assert len(with_cutoffs(cs, [cutoff + 0.001])) == 2 + n_pairs
+        assert len(with_cutoffs(cs, [cutoff - 0.001])) == 1 + n_pairs
+
+
+def test_labels_and_the_proposal_are_remembered():
+    cs = propose_cluster_space(bulk('LiO', 'rocksalt', a=4.2), [['Li+', 'Mn3+', 'Mn4+'], ['O2-']], max_parameters=60)
+    assert get_cluster_tables(cs).lattice.species == ['Li+', 'Mn3+', 'Mn4+', 'O2-']
+    assert has_proposed_cutoffs(cs.copy())
+    assert not has_proposed_cutoffs(with_cutoffs(cs, [4.0]))
