@@ -1,10 +1,7 @@
 """Fit a cluster expansion with the prior that the design assumed."""
 
-import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,50 +10,68 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from ce_design._support.arrays import Array, read_only
-from ce_design._support.checks import as_numbers, check_amounts, list_some
+from ce_design._support.checks import check_count, check_positive, list_some
 from ce_design._support.parallel import one_thread
 from ce_design._support.reports import Report
 from ce_design._support.seeds import Seed, resolve_seed
-from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
+from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures, put_on_lattice
-from ce_design.compositions.hull import HullFinder, overall_fractions
-from ce_design.fitting.priors import CoupledPrior, DecayPrior, PriorLike, decay_terms, name_prior, resolve_prior
-from ce_design.fitting.values import Result, check_convention, evaluate_entries, per_site, structure_entries
-from ce_design.lattice.equivalence import first_equivalents
+from ce_design.domains.base import DomainMatrix, resolve_domain
+from ce_design.fitting.learning import infer
+from ce_design.fitting.phases.hull import get_hull
+from ce_design.fitting.priors import DecayPrior, PriorLike, name_prior
+from ce_design.fitting.training import TrainingData, gather, resolve_quantity, warn_of_mix_up
+from ce_design.fitting.units import Quantity, check_convention, per_site
+from ce_design.fitting.values import Result
+from ce_design.fitting.width.compact import Target, compact_expansion
+from ce_design.fitting.width.lookalikes import N_LOOKALIKES, make_lookalikes
+from ce_design.fitting.width.verdict import CutoffVerdict, judge_cutoffs, wider_space
 from ce_design.lattice.pool import StructurePool
-from ce_design.linear_model.evidence import PriorFamily, Regression
-from ce_design.linear_model.hashing import hash_rows
+from ce_design.linear_model.posterior_average import AveragedPosterior
 
-# How far the logarithms of the strength and the order decay, and the radial decay, differ between systems.
-EXPONENT_SPREAD = np.array([1.0, 0.5, 1.0])
+# Gaussian noise gives an outlier in this share of data sets.
+FALSE_ALARMS = 0.05
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Fit(Report):
-    """A fitted cluster expansion with its uncertainty. All values are per lattice site.
+    """A fitted cluster expansion with its uncertainty, from :func:`fit_cluster_expansion`.
+
+    Values, parameters and errors are in the unit of ``quantity`` and per lattice site, unless it is intensive.
 
     Attributes
     ----------
+    cluster_space
+        A copy of the space of the fit.
     prior
-        The prior with its learned strength and decay, ready for the next design.
+        The prior with its learned numbers, ready for the next design.
     structures, values, weights, labels
         The training data, on the lattice.
     skipped
         Results that had no value, each with the reason.
+    quantity
+        What the values measure.
     """
 
-    cluster_space: ClusterSpace
-    prior: PriorLike
-    structures: StructurePool
-    values: Array
-    weights: Array
-    labels: list[str]
-    skipped: dict[str, str]
-    _regression: Regression
+    def __init__(
+        self, cluster_space: ClusterSpace, data: TrainingData, prior: PriorLike, posterior: AveragedPosterior
+    ) -> None:
+        self.cluster_space = cluster_space.copy()
+        self.prior = prior
+        self.structures = data.structures
+        self.values = data.values
+        self.weights = data.weights
+        self.labels = data.labels
+        self.skipped = data.skipped
+        self.quantity = data.quantity
+        self._tables = get_cluster_tables(cluster_space)
+        self._data = data
+        self._posterior = posterior
+        self._regression = posterior.regression
+        self._used = np.flatnonzero(data.weights)
 
     @cached_property
     def cluster_expansion(self) -> ClusterExpansion:
-        """The icet model."""
+        """The icet model, with every orbit of the cluster space. :meth:`compact` gives a faster one."""
         return ClusterExpansion(self.cluster_space, self.parameters.copy())
 
     @property
@@ -64,106 +79,222 @@ class Fit(Report):
         """Multiplicity × ECI, in the order of the cluster vector."""
         return read_only(self._regression.parameters)
 
+    @cached_property
+    def covariance(self) -> Array:
+        """The posterior covariance of the parameters, of shape (p, p), averaged over σ and the prior's numbers."""
+        return read_only(self._posterior.covariance)
+
     @property
     def sigma(self) -> float:
-        """The noise of a value of weight one, mostly truncation error; NaN with too few structures."""
-        return self._regression.sigma
+        """The noise of a value of weight one, mostly truncation error, as the RMS over its posterior.
+
+        It is NaN unless there are more structures than the empty cluster and the singlets use up.
+        """
+        return float(np.sqrt(self._posterior.noise_variance))
+
+    @property
+    def log_evidence(self) -> float:
+        """The natural logarithm of the marginal likelihood; higher is better.
+
+        It compares fits of the same values and weights whose priors leave the same directions free, such as
+        two sets of cutoffs with a :class:`DecayPrior`.
+        """
+        return self._posterior.mixture.log_evidence
 
     @cached_property
     def loo_residuals(self) -> Array:
         """Each value less its prediction by a fit without it; NaN where the others cannot predict it."""
-        unused = self.values - self.predict(self.structures)[0]
-        roots = np.sqrt(self.weights)
-        return read_only(np.divide(self._regression.loo_residuals, roots, out=unused, where=roots > 0))
+        residuals = self.values - self._data.vectors @ self.parameters
+        residuals[self._used] /= self._regression.slacks
+        return read_only(residuals)
 
-    @property
+    @cached_property
     def loo_deviations(self) -> Array:
         """The standard deviation of each leave-one-out residual."""
-        precisions = np.where(self.weights > 0, self.weights, 1) * np.maximum(1 - self._regression.leverages, 1e-12)
-        return self._noise / np.sqrt(precisions)
+        deviations = self._deviations(self._data.vectors)
+        noise_variances = self._regression.noise_variance(self._regression.kernel) / self.weights[self._used]
+        deviations[self._used] = np.sqrt(noise_variances / self._regression.slacks)
+        return read_only(deviations)
 
     @property
     def loo_error(self) -> float:
         """The weighted RMS of the leave-one-out residuals."""
         known = np.isfinite(self.loo_residuals) & (self.weights > 0)
-        return (
-            float(np.sqrt(np.average(self.loo_residuals[known] ** 2, weights=self.weights[known])))
-            if known.any()
-            else np.nan
-        )
+        if not known.any():
+            return np.nan
+        return float(np.sqrt(np.average(self.loo_residuals[known] ** 2, weights=self.weights[known])))
 
     @cached_property
     def outliers(self) -> Array:
         """The indices of values that Gaussian noise would give in under one data set of twenty, worst first."""
-        regression, n_spare = self._regression, self._regression.n_spare
-        if n_spare < 3 or self.sigma < 1e-12:
-            return read_only([], int)
-        squares = np.nan_to_num(regression.loo_residuals * regression.residuals)
-        scores = np.sqrt(squares * (n_spare - 1) / np.maximum(regression.misfit - squares, 1e-12 * regression.misfit))
+        scores = self._regression.studentized_residuals()
+        limit = stdtrit(self._regression.n_spare - 1, 1 - FALSE_ALARMS / 2 / len(scores))
         order = np.argsort(-scores)
-        return read_only(order[scores[order] > stdtrit(n_spare - 1, 1 - 0.025 / len(scores))], int)
+        return read_only(self._used[order[scores[order] > limit]], int)
 
     def predict(self, structures: Structures, *, per: str = 'site') -> tuple[Array, Array]:
-        """Return each structure's mean and standard deviation. The deviation includes the noise σ."""
-        tables = get_cluster_tables(self.cluster_space)
-        mapped = put_on_lattice(tables, structures)
-        vectors = mapped.vectors(tables)
-        scale = per_site(1.0, check_convention(per), mapped.pool.n_sites, mapped.pool.n_atoms)
-        deviations = self._noise * np.sqrt(1 + self._regression.information.variances(vectors))
-        return vectors @ self.parameters / scale, deviations / scale
+        """Predict the value of each structure, with an error bar.
 
-    def hull(self, candidates: Structures = ()) -> pd.DataFrame:
-        """The training structures, then the candidates, each with its ``height`` above their common hull.
+        Parameters
+        ----------
+        structures
+            Ideal or relaxed structures.
+        per
+            ``'site'``, ``'atom'`` or ``'cell'``: how to normalise the results. Intensive values are never rescaled.
 
-        A candidate that is equivalent to a training structure takes its calculated value.
+        Returns
+        -------
+        mean, deviation : numpy.ndarray
+            The deviation includes the noise σ and the uncertainty of σ and of the prior. It is infinite where
+            the data say nothing, as at a new composition when all training structures share one.
         """
-        tables, known = get_cluster_tables(self.cluster_space), np.flatnonzero(self.weights)
-        pool = StructurePool.join([self.structures[known], put_on_lattice(tables, candidates, 'candidates').pool])
-        values, deviations = self.predict(pool)
-        values[: len(known)], deviations[: len(known)] = self.values[known], 0
-        firsts = first_equivalents(pool, hash_rows(tables.vectors(pool)))
-        species, fractions = overall_fractions(pool)
-        return pd.DataFrame(fractions, columns=species).assign(
-            calculated=firsts < len(known),
-            value=values[firsts],
-            deviation=deviations[firsts],
-            height=HullFinder(fractions).heights(values[firsts]),
-        )
+        mapped = put_on_lattice(self._tables, structures)
+        vectors = mapped.vectors(self._tables)
+        per = check_convention(per)
+        scale = 1 if self.quantity.per == 'intensive' else per_site(1.0, per, mapped.pool.n_sites, mapped.pool.n_atoms)
+        return vectors @ self.parameters / scale, self._deviations(vectors) / scale
 
     def sample_parameters(self, n_samples: int, random_seed: Seed = None) -> Array:
-        """Draws from the posterior, of shape (n_samples, p)."""
+        """Draw parameters from the posterior, to carry its uncertainty into any other result.
+
+        Parameters
+        ----------
+        n_samples
+            The number of draws.
+        random_seed
+            An integer or a NumPy Generator.
+
+        Returns
+        -------
+        numpy.ndarray
+            Gaussian draws with ``covariance`` about ``parameters``, of shape (n_samples, p).
+        """
+        self._require_noise()
         rng = np.random.default_rng(resolve_seed(random_seed))
-        whitener = self._regression.information.whitener
-        return self.parameters + self._noise * rng.standard_normal((n_samples, whitener.shape[1])) @ whitener.T
+        return self._posterior.sample(check_count(n_samples, 'n_samples'), rng)
+
+    def judge_cutoffs(self) -> CutoffVerdict | None:
+        """Fit the same data in a wider cluster space, and compare. The first call takes a few seconds.
+
+        Returns
+        -------
+        CutoffVerdict or None
+            None if the cutoffs were proposed or are at least as wide, or if the data are too few to tell.
+        """
+        return self._verdict
+
+    def compact(self, domain: DomainMatrix | ArrayLike | None = None, *, tolerance: float = 0.25) -> ClusterExpansion:
+        """Keep only the orbits that matter, so that Monte Carlo stays fast.
+
+        Parameters
+        ----------
+        domain
+            Where the small model must match this fit. By default: the training structures and others with their
+            compositions, each weighted by the precision of its prediction.
+        tolerance
+            The RMS difference from this fit that is allowed, as a share of the fit's own error there. The
+            error grows by about half its square.
+
+        Returns
+        -------
+        icet.ClusterExpansion
+            A model on a pruned cluster space. Its ``metadata``, which it prints, says what was kept and at what cost.
+
+        Examples
+        --------
+        >>> import ce_design as cd
+        >>> from ase.build import bulk
+        >>> from ase.calculators.emt import EMT
+        >>> from icet import ClusterSpace
+        >>> cs = ClusterSpace(bulk('Ag', a=4.0), [9.0, 6.0], ['Ag', 'Pd'])
+        >>> structures = cd.enumerate_candidates(cs, 4)
+        >>> energies = [EMT().get_potential_energy(structure) for structure in structures]
+        >>> fit = cd.fit_cluster_expansion(cs, structures, energies, per='cell')
+        >>> len(fit.compact()) < len(cs)
+        True
+        """
+        self._require_noise()
+        tolerance = check_positive(tolerance, 'tolerance')
+        if domain is None:
+            vectors = self._tables.vectors(self._lookalikes)
+            precisions = 1 / np.maximum(self._deviations(vectors) ** 2, np.finfo(float).eps ** 2)
+            matrix = vectors.T * (precisions / precisions.sum()) @ vectors
+        else:
+            matrix = resolve_domain(self.cluster_space, domain).matrix
+        variance = np.sum(self._posterior.measured_covariance * matrix) + self.sigma**2 * matrix[0, 0]
+        target = Target(self.parameters, matrix, float(np.sqrt(variance)))
+        return compact_expansion(self.cluster_space, target, tolerance, self.quantity)
+
+    def hull(self, candidates: Structures = ()) -> pd.DataFrame:
+        """Tabulate how far each structure lies above the convex hull.
+
+        Parameters
+        ----------
+        candidates
+            Structures to predict, beside the training structures.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The table of :func:`get_hull`.
+        """
+        return get_hull(self, candidates)
 
     def to_dataframe(self) -> pd.DataFrame:
-        """One row per structure, with its value, its leave-one-out residual and whether it is an outlier."""
+        """Tabulate the training data.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per structure, with its value, its leave-one-out residual and whether it is an outlier.
+        """
         return pd.DataFrame({
             'label': self.labels,
-            'formula': [structure.get_chemical_formula('metal') for structure in self.structures],
+            'formula': [self._tables.lattice.formula(structure) for structure in self.structures],
             'value': self.values,
             'weight': self.weights,
             'loo_residual': self.loo_residuals,
             'outlier': np.isin(np.arange(len(self.values)), self.outliers),
         })  # fmt: skip
 
-    @property
-    def _noise(self) -> float:
-        """σ, widened for its own uncertainty as in Student's t."""
-        n_spare = self._regression.n_spare
-        return self.sigma * np.sqrt(n_spare / max(n_spare - 2, 0.5))
+    def _deviations(self, vectors: Array) -> Array:
+        return np.sqrt(self._posterior.variances(vectors) + self._posterior.noise_variance)
+
+    def _require_noise(self) -> None:
+        if np.isnan(self.sigma):
+            raise ValueError('The fit has too few structures to know its noise; calculate a first batch of 10 or more.')
+
+    @cached_property
+    def _lookalikes(self) -> StructurePool:
+        return make_lookalikes(self.structures[self._used], max(N_LOOKALIKES, 2 * len(self._tables)))
+
+    @cached_property
+    def _verdict(self) -> CutoffVerdict | None:
+        wider = wider_space(self.cluster_space)
+        if wider is None:
+            return None
+        with one_thread():
+            return judge_cutoffs(self.cluster_space.cutoffs, wider, self._data, self._lookalikes)
 
     def _facts(self) -> list[tuple[str, str]]:
-        skipped = [f'{origin} ({problem})' for origin, problem in self.skipped.items()]
-        return [
-            ('structures', str(np.count_nonzero(self.weights))),
+        facts = [
+            ('structures', str(len(self._used))),
             ('parameters', str(len(self.parameters))),
-            ('sigma', f'{1000 * self.sigma:.3g} meV per site'),
-            ('leave-one-out error', f'{1000 * self.loo_error:.3g} meV per site'),
+            ('sigma', self._format(self.sigma)),
+            ('leave-one-out error', self._format(self.loo_error)),
+            ('log evidence', 'unknown' if np.isnan(self.log_evidence) else f'{self.log_evidence:.1f}'),
             ('prior', name_prior(self.prior)),
             ('outliers', str(len(self.outliers))),
-            *([('without a value', f'{len(skipped)}: {list_some(skipped, 2)}')] if skipped else []),
         ]
+        if self._verdict is not None:
+            facts.append(('cutoffs', self._verdict.summary))
+        if self.skipped:
+            reasons = [f'{origin} ({problem})' for origin, problem in self.skipped.items()]
+            facts.append(('without a value', f'{len(reasons)}: {list_some(reasons, 2)}'))
+        return facts
+
+    def _format(self, error: float) -> str:
+        return 'unknown, with so few structures' if np.isnan(error) else self.quantity.format(error)
 
     def _table(self) -> pd.DataFrame:
         return self.to_dataframe().iloc[self.outliers][['label', 'formula', 'value', 'loo_residual']]
@@ -175,14 +306,17 @@ def fit_cluster_expansion(
     values: ArrayLike | str | None = None,
     *,
     prior: PriorLike = DecayPrior(),
-    per: str = 'site',
+    per: str | None = None,
+    quantity: Quantity | None = None,
     weights: ArrayLike | None = None,
     learn_prior: bool = True,
 ) -> Fit:
-    """Fit by Bayesian regression (Eq. 15), and learn σ and the prior from the marginal likelihood.
+    """Fit by Bayesian regression (Mueller and Ceder, 2010, Eq. 15), and learn σ and the prior from the data.
 
     Parameters
     ----------
+    cluster_space
+        The space to fit in, such as that of :func:`propose_cluster_space`.
     structures
         Ideal or relaxed structures, or what :func:`read_results` returns.
     values
@@ -192,90 +326,35 @@ def fit_cluster_expansion(
         A :class:`DecayPrior`, alone or as the base of a :class:`CoupledPrior`, is a starting point. Other
         priors and matrices stay fixed, and ``None`` is least squares.
     per
-        ``'site'``, ``'atom'`` or ``'cell'``: how the values are normalised.
+        ``'site'``, ``'atom'``, ``'cell'`` or ``'intensive'``: how the values are normalised. By default, as
+        ``quantity`` says.
+    quantity
+        What the given numbers measure; by default an energy in eV per site.
     weights
         The inverse noise variance of each structure, in units of 1/σ². Zero leaves a structure out.
     learn_prior
         ``False`` keeps any prior as it is.
+
+    Returns
+    -------
+    Fit
+        The model and its uncertainty.
+
+    Examples
+    --------
+    >>> import ce_design as cd
+    >>> from ase.build import bulk
+    >>> from ase.calculators.emt import EMT
+    >>> from icet import ClusterSpace
+    >>> cs = ClusterSpace(bulk('Ag', a=4.0), [6.0, 4.5], ['Ag', 'Pd'])
+    >>> structures = cd.enumerate_candidates(cs, 4)
+    >>> energies = [EMT().get_potential_energy(structure) for structure in structures]
+    >>> fit = cd.fit_cluster_expansion(cs, structures, energies, per='cell')
+    >>> fit.loo_error < 0.002
+    True
     """
-    tables = get_cluster_tables(cluster_space)
-    if isinstance(values, str):
-        entries = list(structure_entries(structures, 'the given structures'))
-        structures, values = evaluate_entries(entries, values, per), None
-    skipped: dict[str, str] = {}
-    if values is None:
-        results: list[Any] = list(structures)
-        if not all(
-            isinstance(result, Result) and (result.structure is not None or result.problem) for result in results
-        ):
-            raise ValueError('values is missing; give one number per structure, or results that hold structures.')
-        skipped = {result.origin: result.problem for result in results if result.problem}
-        weights = check_amounts(weights, len(results), 'weights')[[not result.problem for result in results]]
-        results = [result for result in results if not result.problem]
-        labels = [result.origin for result in results]
-        mapped = put_on_lattice(tables, [result.structure for result in results], labels=labels)
-        sizes = zip(results, mapped.pool.n_sites, mapped.pool.n_atoms)
-        numbers = np.array([per_site(result.value, result.per, *size) for result, *size in sizes])
-    else:
-        mapped = put_on_lattice(tables, structures)
-        numbers = per_site(
-            _check_values(values, len(mapped)), check_convention(per), mapped.pool.n_sites, mapped.pool.n_atoms
-        )
-        labels = [s.info.get('ce_id', str(k)) for k, s in enumerate(mapped.originals)] or list(
-            map(str, range(len(mapped)))
-        )
-    weights = check_amounts(weights, len(mapped), 'weights')
-    if not weights.any():
-        raise ValueError('There is no structure with a value and a weight above zero; give at least one.')
-
-    rows, targets = mapped.vectors(tables) * np.sqrt(weights)[:, None], numbers * np.sqrt(weights)
+    data = gather(get_cluster_tables(cluster_space), structures, values, weights, resolve_quantity(quantity, per))
     with one_thread():
-        if learn_prior:
-            prior = _learn(cluster_space, tables, prior, rows[weights > 0], targets[weights > 0])
-        precision = resolve_prior(cluster_space, prior)
-        precision = np.zeros((len(tables), len(tables))) if precision is None else precision
-        regression = Regression(rows, targets, precision)
-        _warn_of_mix_up(regression, rows, targets, mapped.pool)
-    return Fit(
-        cluster_space.copy(), prior, mapped.pool, read_only(numbers), read_only(weights), labels, skipped, regression
-    )
-
-
-def _check_values(values: ArrayLike, length: int) -> Array:
-    numbers = as_numbers(values, 'values')
-    if numbers.shape != (length,):
-        raise ValueError(f'values has shape {numbers.shape}, but there are {length} structures; give one value each.')
-    if len(bad := np.flatnonzero(~np.isfinite(numbers))):
-        raise ValueError(f'The values of structures {list_some(bad.tolist())} are NaN or infinite; leave those out.')
-    return numbers
-
-
-def _learn(
-    cluster_space: ClusterSpace, tables: ClusterTables, prior: PriorLike, rows: Array, targets: Array
-) -> PriorLike:
-    decay = prior.base if isinstance(prior, CoupledPrior) else prior
-    if not isinstance(prior, DecayPrior | CoupledPrior) or not isinstance(decay, DecayPrior):
-        return prior
-    learned = tables.orders > 1
-    fixed = prior.get_matrix(cluster_space) - decay.get_matrix(cluster_space) * learned
-    family = PriorFamily(fixed, learned, *decay_terms(tables), decay.exponents, EXPONENT_SPREAD)
-    exponents = family.learn(rows, targets)
-    # Four digits are more than the data tell, and print well.
-    strength, order_decay, radial_decay = (float(f'{x:.4g}') for x in (*np.exp(exponents[:2]), max(exponents[2], 0)))
-    decay = replace(decay, strength=strength, order_decay=order_decay, radial_decay=radial_decay)
-    return replace(prior, base=decay) if isinstance(prior, CoupledPrior) else decay
-
-
-def _warn_of_mix_up(regression: Regression, rows: Array, targets: Array, pool: StructurePool) -> None:
-    """Values in another convention than the stated one fit far better once they are converted."""
-    if regression.n_spare < 8 or pool.n_atoms.min() == 0:
-        return
-    whitened = rows @ regression.information.whitener
-    misfit = np.linalg.norm(regression.residuals)
-    for name, scale in (('totals of their cells', 1 / pool.n_sites), ('per atom', pool.n_atoms / pool.n_sites)):
-        converted = targets * scale / np.exp(np.mean(np.log(scale)))
-        if 5 * np.linalg.norm(converted - whitened @ (whitened.T @ converted)) < misfit - 1e-9 * np.linalg.norm(
-            targets
-        ):
-            warnings.warn(f'The values fit far better if they are {name}; check `per`.', stacklevel=3)
-            return
+        prior, posterior = infer(cluster_space, prior, *data.scaled(data.vectors), learn_prior)
+        warn_of_mix_up(data, posterior.regression)
+    return Fit(cluster_space, data, prior, posterior)

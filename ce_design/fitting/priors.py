@@ -3,27 +3,66 @@
 A width is a standard deviation over the noise σ, so Λ holds inverse squared widths.
 """
 
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 import numpy as np
 from icet import ClusterSpace
 from numpy.typing import ArrayLike
+from scipy.linalg import helmert
+from scipy.sparse import csr_array
+from scipy.spatial.distance import pdist
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count, check_positive, check_semidefinite
-from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
+from ce_design.adapters.cluster_tables import ClusterTables, Terms, get_cluster_tables
+from ce_design.fitting.decay import get_decay_covariance
+from ce_design.linear_model.regression import FREE
 
-# The precision of the empty cluster and the singlets, which carry the large reference energies.
-FREE = 1e-8
+# Sites lie in one layer, and two clusters have the same distances, if they agree to this many decimals.
+LAYER_DECIMALS = 3
 
 
-class Prior:
-    """The base class of priors."""
+class Prior(ABC):
+    """The base class of priors. A subclass needs only :meth:`get_matrix`, and works wherever a prior is taken.
 
+    A fit keeps such a prior as it is, and a campaign stores its matrix.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import ce_design as cd
+    >>> from ase.build import bulk
+    >>> from icet import ClusterSpace
+    >>> class OrderPrior(cd.Prior):
+    ...     def get_matrix(self, cluster_space):
+    ...         orders = np.array([row['order'] for row in cluster_space.as_list])
+    ...         return np.diag(np.where(orders < 2, 0, 10.0 ** (orders - 4)))
+    >>> cs = ClusterSpace(bulk('Ag', a=4.09), [4.5, 3.0], ['Ag', 'Pd'])
+    >>> OrderPrior().get_matrix(cs).diagonal().tolist()
+    [0.0, 0.0, 0.01, 0.01, 0.1]
+    """
+
+    @abstractmethod
     def get_matrix(self, cluster_space: ClusterSpace) -> Array:
-        """Return Λ, of shape (p, p), in icet's basis and column order."""
-        raise NotImplementedError
+        """Give the prior's precision for a cluster space.
+
+        Parameters
+        ----------
+        cluster_space
+            The space of the design or the fit.
+
+        Returns
+        -------
+        numpy.ndarray
+            Λ in units of 1/σ², of shape (p, p), in icet's basis and column order. It is symmetric and positive
+            semidefinite, and a direction with a precision of at most 1e-7 is free.
+        """
+
+    def __repr__(self) -> str:
+        return type(self).__name__
 
 
 @dataclass(frozen=True)
@@ -32,36 +71,75 @@ class DecayPrior(Prior):
 
     A parameter has the width ``strength · √(m/m₁) · order_decay^(order − 2) · max(r/r₁, 1)^−radial_decay``,
     where m and r are its multiplicity and radius, and m₁ and r₁ those of the nearest pair. The empty
-    cluster and the singlets are practically free.
+    cluster and the singlets, which carry the large reference energies, are free.
+
+    Parameters
+    ----------
+    strength
+        The width of the nearest pair: the expected size of its parameter over the noise σ.
+    order_decay
+        The factor on the width for each site beyond two.
+    radial_decay
+        The power of the radius with which the width falls.
+    species_covariances
+        Which differences between species matter, such as large against small atoms; a fit learns them. For a
+        sublattice of M ≥ 3 species, in icet's order, the (M − 1) × (M − 1) covariance of its point functions, as a
+        mapping or as pairs. An orbit's parameters then covary as the product of these over its sites. By default
+        each is the identity, and Λ is diagonal.
+
+    Examples
+    --------
+    >>> import ce_design as cd
+    >>> from ase.build import bulk
+    >>> from icet import ClusterSpace
+    >>> cs = ClusterSpace(bulk('Ag', a=4.09), [3.0], ['Ag', 'Pd'])
+    >>> float(cd.DecayPrior(strength=10).get_matrix(cs)[2, 2].round(6))
+    0.01
     """
 
     strength: float = 12.0
     _: KW_ONLY
     order_decay: float = 0.27
     radial_decay: float = 2.4
+    species_covariances: Any = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         check_positive(self.strength, 'strength')
         check_positive(self.order_decay, 'order_decay')
         if self.radial_decay != 0:
             check_positive(self.radial_decay, 'radial_decay')
+        given = self.species_covariances
+        pairs = given.items() if isinstance(given, Mapping) else given
+        object.__setattr__(self, 'species_covariances', tuple(_freeze_covariance(*pair) for pair in pairs))
 
     def get_matrix(self, cluster_space: ClusterSpace) -> Array:
-        """Return Λ, of shape (p, p), in icet's basis and column order."""
         tables = get_cluster_tables(cluster_space)
-        offsets, slopes = decay_terms(tables)
-        widths = np.exp(offsets + slopes @ self.exponents)
-        return np.diag(np.where(tables.orders < 2, FREE, widths**-2))
+        covariance = self._covariance(tables).toarray()
+        matrix = np.diag(np.where(tables.orders < 2, FREE, 0))
+        for terms in tables.terms:
+            if terms.clusters.shape[1] > 1:
+                own = slice(terms.columns.min(), terms.columns.max() + 1)
+                matrix[own, own] = np.linalg.inv(covariance[own, own])
+        return (matrix + matrix.T) / 2
 
     @property
     def exponents(self) -> Array:
         """The three numbers in which the logarithm of a width is linear."""
         return np.array([np.log(self.strength), np.log(self.order_decay), self.radial_decay])
 
+    def _covariance(self, tables: ClusterTables) -> csr_array:
+        return get_decay_covariance(tables)(self.exponents, dict(self.species_covariances))
+
 
 @dataclass(frozen=True)
 class RidgePrior(Prior):
-    """Λ = ``alpha`` · I. As in trainstation's ridge fit, the empty cluster is penalised too."""
+    """Λ = ``alpha`` · I. As in trainstation's ridge fit, the empty cluster is penalised too.
+
+    Parameters
+    ----------
+    alpha
+        The precision of every parameter, in units of 1/σ².
+    """
 
     alpha: float = 0.01
 
@@ -69,7 +147,6 @@ class RidgePrior(Prior):
         check_positive(self.alpha, 'alpha')
 
     def get_matrix(self, cluster_space: ClusterSpace) -> Array:
-        """Return Λ, of shape (p, p), in icet's basis and column order."""
         return self.alpha * np.eye(len(get_cluster_tables(cluster_space)))
 
 
@@ -105,25 +182,20 @@ class CoupledPrior(Prior):
             object.__setattr__(self, 'groups', tuple(tuple(dict.fromkeys(group)) for group in groups))
 
     def get_matrix(self, cluster_space: ClusterSpace) -> Array:
-        """Return Λ, of shape (p, p), in icet's basis and column order."""
-        tables = get_cluster_tables(cluster_space)
-        matrix = np.zeros((len(tables), len(tables))) if self.base is None else self.base.get_matrix(cluster_space)
+        ties = self._ties(get_cluster_tables(cluster_space))
+        return ties.T @ ties + (0 if self.base is None else self.base.get_matrix(cluster_space))
+
+    def _ties(self, tables: ClusterTables) -> Array:
+        """Rows L for which |Lθ|² is the sum of (w − w′)² / width² over all tied ECIs."""
+        blocks = [np.zeros((0, len(tables)))]
         for group in _similar_orbits(tables) if self.groups is None else map(list, self.groups):
-            columns = [np.flatnonzero(tables.orbits == orbit) for orbit in group]
-            if max(group, default=0) > tables.orbits.max():
-                raise ValueError(
-                    f'The prior ties the orbits {group}, but this cluster space has only orbits 0 to '
-                    f'{tables.orbits.max()}; take the indices from the same ClusterSpace.'
-                )
-            if len({(tables.orders[own[0]], len(own)) for own in columns}) > 1:
-                raise ValueError(
-                    f'The prior ties the orbits {group}, which differ in order or in their number of cluster '
-                    'functions; tie only orbits of one kind.'
-                )
-            for tied in np.transpose(columns):
-                to_ecis = 1 / (tables.multiplicities[tied] * self.width)
-                matrix[np.ix_(tied, tied)] += (len(tied) * np.eye(len(tied)) - 1) * np.outer(to_ecis, to_ecis)
-        return matrix
+            for tied in _tied_columns(tables, group):
+                # Over all pairs of k numbers, the squared differences sum to k times the squared contrasts.
+                contrasts = np.sqrt(len(tied)) * helmert(len(tied))
+                block = np.zeros((len(contrasts), len(tables)))
+                block[:, tied] = contrasts / (tables.multiplicities[tied] * self.width)
+                blocks.append(block)
+        return np.vstack(blocks)
 
 
 PriorLike = Prior | ArrayLike | None
@@ -133,37 +205,68 @@ def resolve_prior(cluster_space: ClusterSpace, prior: PriorLike) -> Array | None
     """Return Λ for this cluster space, from a prior or a plain array; ``None`` is least squares."""
     if prior is None:
         return None
-    matrix = prior.get_matrix(cluster_space) if isinstance(prior, Prior) else prior
-    return check_semidefinite(matrix, len(get_cluster_tables(cluster_space)), 'prior')
-
-
-def decay_terms(tables: ClusterTables) -> tuple[Array, Array]:
-    """Offsets and slopes that give the logarithms of a :class:`DecayPrior`'s widths from its exponents."""
-    orders, radii = tables.orders, tables.radii
-    nearest = np.lexsort([radii.round(8), orders, orders < 2])[0]
-    sizes = np.log(np.maximum(radii / (radii[nearest] or 1.0), 1))
-    offsets = np.log(tables.multiplicities / tables.multiplicities[nearest]) / 2
-    return offsets, np.column_stack([np.ones(len(orders)), orders - 2, -sizes])
-
-
-def _similar_orbits(tables: ClusterTables) -> list[list[int]]:
-    lattice = tables.lattice
-    heights = lattice.basis[:, ~lattice.periodic]
-    outermost = np.any((heights < heights.min(axis=0) + 1e-3) | (heights > heights.max(axis=0) - 1e-3), axis=1)
-    kinds: dict[tuple, dict[int, None]] = {}
-    for terms in tables.terms:
-        if not outermost[terms.clusters[..., 0]].any():
-            sites = terms.clusters[0]
-            positions = (lattice.basis[sites[:, 0]] + sites[:, 1:]) @ lattice.cell
-            distances = np.sort(np.linalg.norm(positions[:, None] - positions, axis=2), axis=None).round(3)
-            # Orbits whose own symmetries differ do not share their cluster functions.
-            key = (tuple(lattice.symbols[b] for b in sites[:, 0]), distances.tobytes(), terms.functions.tobytes())
-            kinds.setdefault(key, {})[int(tables.orbits[terms.columns[0]])] = None
-    return [list(orbits) for orbits in kinds.values() if len(orbits) > 1]
+    if not isinstance(prior, Prior):
+        return check_semidefinite(prior, len(get_cluster_tables(cluster_space)), 'prior')
+    matrix = prior.get_matrix(cluster_space)
+    # The check takes seconds in a wide space, and these two cannot fail it.
+    if type(prior) in (DecayPrior, RidgePrior):
+        return matrix
+    return check_semidefinite(matrix, len(get_cluster_tables(cluster_space)), f'matrix of {type(prior).__name__}')
 
 
 def name_prior(prior: PriorLike) -> str:
     """A prior in a few words."""
     if prior is None:
         return 'none (least squares)'
-    return 'a given matrix' if isinstance(prior, np.ndarray | list) else repr(prior)
+    if isinstance(prior, DecayPrior) and prior.species_covariances:
+        return f'{prior!r} with species covariances'
+    return repr(prior) if isinstance(prior, Prior) else 'a given matrix'
+
+
+def _freeze_covariance(species: Sequence[str], values: ArrayLike) -> tuple[tuple[str, ...], tuple]:
+    name = f'species covariance of {", ".join(species)}'
+    size = len(species) - 1
+    if np.shape(values) != (size, size):
+        raise ValueError(f'The {name} has shape {np.shape(values)}; give a matrix of shape ({size}, {size}).')
+    matrix = check_semidefinite(values, size, name)
+    if np.linalg.matrix_rank(matrix) < size:
+        raise ValueError(f'The {name} is singular; add a little to its diagonal.')
+    return tuple(species), tuple(map(tuple, matrix.tolist()))
+
+
+def _tied_columns(tables: ClusterTables, group: list[int]) -> Array:
+    """For each cluster function of a group of orbits, its column in each of them."""
+    if max(group, default=0) > tables.orbits.max():
+        raise ValueError(
+            f'The prior ties the orbits {group}, but this cluster space has only orbits 0 to '
+            f'{tables.orbits.max()}; take the indices from the same ClusterSpace.'
+        )
+    columns = [np.flatnonzero(tables.orbits == orbit) for orbit in group]
+    if len({(tables.orders[own[0]], len(own)) for own in columns}) > 1:
+        raise ValueError(
+            f'The prior ties the orbits {group}, which differ in order or in their number of cluster '
+            'functions; tie only orbits of one kind.'
+        )
+    return np.transpose(columns)
+
+
+def _similar_orbits(tables: ClusterTables) -> list[list[int]]:
+    """Groups of orbits of one shape that have no site in a slab's outermost layers."""
+    heights = tables.lattice.basis[:, ~tables.lattice.periodic]
+    depths = np.minimum(heights - heights.min(axis=0), heights.max(axis=0) - heights)
+    is_outermost = np.any(depths < 10.0**-LAYER_DECIMALS, axis=1)
+    groups: dict[tuple, list[int]] = {}
+    for orbit, terms in enumerate(tables.terms):
+        if not is_outermost[terms.clusters[..., 0]].any():
+            groups.setdefault(_shape_of(tables, terms), []).append(orbit)
+    return [orbits for orbits in groups.values() if len(orbits) > 1]
+
+
+def _shape_of(tables: ClusterTables, terms: Terms) -> tuple:
+    """An orbit's species, distances and cluster functions. The last differ where the orbits' symmetries do."""
+    lattice = tables.lattice
+    sites = terms.clusters[0]
+    positions = (lattice.basis[sites[:, 0]] + sites[:, 1:]) @ lattice.cell
+    species = tuple(lattice.symbols[site] for site in sites[:, 0])
+    distances = tuple(np.sort(pdist(positions)).round(LAYER_DECIMALS))
+    return species, distances, tuple(terms.functions.flat)

@@ -1,111 +1,121 @@
-"""Bayesian linear regression, and the prior that makes the data most likely (empirical Bayes)."""
+"""How likely the data are under a prior, and the prior of a family that makes them most likely (empirical Bayes)."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
+from scipy.special import gammaln
 
 from ce_design._support.arrays import Array
-from ce_design.linear_model.tau import Information, square_root
+from ce_design.linear_model.regression import Kernel, Regression
 
-# A direction with a precision below this is free: the prior says nothing about it.
-FREE_BELOW = 1e-7
-# A learned exponent stays within this many of its own standard deviations.
+# A hyperparameter stays within this many of its standard deviations.
 REACH = 4.0
-# The widest learned width still counts as not free.
-NARROWEST, WIDEST = 1e-6, 2e3
+# The step of the finite differences, in standard deviations. Truncation and rounding are then both about 1e-7.
+DIFFERENCE = 1e-7
+# The search stops when the log evidence changes by less than this per standard deviation.
+FLAT_SLOPE = 0.01
+# The gradient is gathered from bands of this many parameters, so that no p × p matrix is formed.
+BAND = 128
 
 
-class Regression:
-    """The posterior for rows and values of unit noise, given Λ (Mueller and Ceder, 2010, Eqs. 15 and 16).
+class PriorFamily(NamedTuple):
+    """Prior covariances that depend on a few hyperparameters, each of which is standard normal beforehand.
 
     Attributes
     ----------
-    n_spare
-        The number of rows beyond those that the free directions use up; σ rests on these.
-    misfit
-        The squared residuals plus the prior's penalty.
+    covariance
+        Takes the hyperparameters to C. Every C has its entries in the same places.
     """
 
-    def __init__(self, rows: Array, values: Array, precision: Array) -> None:
-        self.information = Information(square_root(precision), rows)
-        whitened = rows @ self.information.whitener
-        self.parameters = self.information.whitener @ (whitened.T @ values)
-        self.residuals = values - rows @ self.parameters
-        self.leverages = np.sum(whitened**2, axis=1)
-        centred, self.n_spare = remove_free_part(rows, values, precision)
-        self.misfit = float(np.sum((centred - whitened @ (whitened.T @ centred)) * centred))
+    covariance: Callable[[Array], csr_array]
+    n_hyperparameters: int
 
-    @property
-    def sigma(self) -> float:
-        """The most likely noise, or NaN if no row is spare."""
-        return float(np.sqrt(max(self.misfit, 0) / self.n_spare)) if self.n_spare else np.nan
-
-    @property
-    def loo_residuals(self) -> Array:
-        """Each row's residual in a fit without it; NaN if that row alone measures some direction."""
-        slack = 1 - self.leverages
-        return np.where(slack > 1e-6, self.residuals / np.maximum(slack, 1e-6), np.nan)
+    def derivatives(self, steps: Array) -> list[csr_array]:
+        """∂C/∂h for each hyperparameter h, with the entries in the places of C."""
+        centre = self.covariance(steps)
+        derivatives = [self.covariance(shifted) for shifted in steps + DIFFERENCE * np.eye(len(steps))]
+        for derivative in derivatives:
+            derivative.data = (derivative.data - centre.data) / DIFFERENCE
+        return derivatives
 
 
-def remove_free_part(rows: Array, values: Array, precision: Array) -> tuple[Array, int]:
-    """The values less their least-squares fit along the free directions, and the rows that are then spare."""
-    strengths, directions = np.linalg.eigh(precision)
-    free = rows @ directions[:, strengths < FREE_BELOW + 1e-15 * strengths[-1]]
-    solution, _, rank, _ = np.linalg.lstsq(free, values, rcond=1e-9)
-    return values - free @ solution, int(rows.any(axis=1).sum() - rank)
+def can_learn(regression: Regression) -> bool:
+    """Whether the data say anything of the prior. The first spare row only sets the scale of σ."""
+    return regression.n_spare >= 2 and not regression.is_exact
 
 
-@dataclass(frozen=True)
-class PriorFamily:
-    """Λ = ``fixed`` + diag(width⁻²) on the ``learned`` parameters, with log width = offsets + slopes @ exponents.
+def log_evidence(regression: Regression, kernel: Kernel) -> float:
+    """The log marginal likelihood of the contrasts, with σ integrated out under the prior dσ²/σ².
 
-    The exponents have Gaussian priors of their own, about ``start``, which keep them sane on few data.
+    That is a multivariate t: log Γ(ν/2) − (ν/2) log(π yᵀK⁻¹y) − ½ log |K|, for ν spare rows.
     """
+    if not regression.n_spare or regression.is_exact:
+        return np.nan
+    half = regression.n_spare / 2
+    log_determinant = sum(sign * own.log_determinant for sign, own in _signed_kernels(regression, kernel))
+    return float(gammaln(half) - half * np.log(np.pi * kernel.misfit) - log_determinant / 2)
 
-    fixed: Array
-    learned: Array
-    offsets: Array
-    slopes: Array
-    start: Array
-    spread: Array
 
-    def precision(self, exponents: Array) -> tuple[Array, Array]:
-        """Λ, and the part of its diagonal that responds to the exponents."""
-        widths = np.exp(self.offsets + self.slopes @ exponents)
-        diagonal = self.learned * np.clip(widths, NARROWEST, WIDEST) ** -2
-        return self.fixed + np.diag(diagonal), diagonal * (widths > NARROWEST) * (widths < WIDEST)
+def learn(regression: Regression, family: PriorFamily) -> Array:
+    """The most probable hyperparameters, given the data of ``regression``."""
 
-    def learn(self, rows: Array, values: Array) -> Array:
-        """The exponents that maximise the marginal likelihood, with σ at its own optimum."""
-        values, n_spare = remove_free_part(rows, values, self.precision(self.start)[0])
-        if n_spare < 2 or not values.any():
-            return self.start
-        gram, moments, identity = rows.T @ rows, rows.T @ values, np.eye(rows.shape[1])
-        is_diagonal = not np.any(self.fixed - np.diag(self.fixed.diagonal()))
+    def loss(steps: Array) -> tuple[float, Array]:
+        kernel = Kernel(regression.contrasts, family.covariance(steps))
+        pulls = _evidence_gradient(regression, kernel)
+        slopes = np.array([derivative.data @ pulls for derivative in family.derivatives(steps)])
+        return steps @ steps / 2 - (log_evidence(regression, kernel) - start), steps - slopes
 
-        def invert(matrix: Array) -> tuple[Array, float]:
-            # The nudge keeps rounding from making a direction that the data miss negative.
-            factor = cholesky(matrix * (1 + 1e-13 * identity), lower=True, check_finite=False)
-            return solve_triangular(factor, identity, lower=True, check_finite=False), 2 * np.log(
-                factor.diagonal()
-            ).sum()
+    origin = np.zeros(family.n_hyperparameters)
+    if not can_learn(regression):
+        return origin
+    # Measuring from the start keeps the search the same in any unit of the values.
+    start = log_evidence(regression, regression.kernel)
+    bounds = [(-REACH, REACH)] * len(origin)
+    return minimize(loss, origin, jac=True, method='L-BFGS-B', bounds=bounds, options={'gtol': FLAT_SLOPE}).x
 
-        def deviance(steps: Array) -> tuple[float, Array]:
-            precision, responsive = self.precision(self.start + self.spread * steps)
-            root, log_determinant = invert(gram + precision)
-            if is_diagonal:
-                prior_variances, prior_log_determinant = (1 / precision.diagonal(), np.log(precision.diagonal()).sum())
-            else:
-                prior_root, prior_log_determinant = invert(precision)
-                prior_variances = np.sum(prior_root**2, axis=0)
-            parameters = root.T @ (root @ moments)
-            misfit = np.sum((values - rows @ parameters) ** 2) + parameters @ precision @ parameters
-            value = n_spare * np.log(misfit) + log_determinant - prior_log_determinant + steps @ steps
-            pulls = responsive * (n_spare * parameters**2 / misfit + np.sum(root**2, axis=0) - prior_variances)
-            return value, 2 * steps - 2 * pulls @ self.slopes * self.spread
 
-        bounds = [(-REACH, REACH)] * len(self.start)
-        found = minimize(deviance, np.zeros(len(self.start)), jac=True, method='L-BFGS-B', bounds=bounds)
-        return self.start + self.spread * found.x
+def fisher_information(regression: Regression, family: PriorFamily, steps: Array) -> Array:
+    """What the data tell of the hyperparameters while σ is unknown: ½ tr(AᵢAⱼ) − tr Aᵢ tr Aⱼ / 2ν, Aᵢ = K⁻¹∂ᵢK."""
+    derivatives = family.derivatives(steps)
+    products = np.zeros((len(steps), len(steps)))
+    traces = np.zeros(len(steps))
+    for sign, kernel in _signed_kernels(regression, Kernel(regression.contrasts, family.covariance(steps))):
+        whitened = kernel.whiten(kernel.contrasts.rows)
+        changes = np.array([whitened @ (derivative @ whitened.T) for derivative in derivatives])
+        products += sign * np.tensordot(changes, changes, axes=([1, 2], [1, 2]))
+        traces += sign * np.trace(changes, axis1=1, axis2=2)
+    return (products - np.outer(traces, traces) / regression.n_spare) / 2
+
+
+def _signed_kernels(regression: Regression, kernel: Kernel) -> list[tuple[int, Kernel]]:
+    """Ties act as data but belong to the prior, so what they explain alone is taken out again."""
+    if regression.tie_contrasts is None:
+        return [(1, kernel)]
+    return [(1, kernel), (-1, Kernel(regression.tie_contrasts, kernel.covariance))]
+
+
+def _evidence_gradient(regression: Regression, kernel: Kernel) -> Array:
+    """The derivative of the log evidence by each entry of C (Rasmussen and Williams, 2006, Eq. 5.9)."""
+    entries = kernel.covariance.tocoo()
+    gradient = np.zeros(entries.nnz)
+    for sign, own in _signed_kernels(regression, kernel):
+        whitened = own.whiten(own.contrasts.rows)
+        pulls = own.whiten(own.contrasts.values) @ whitened
+        gradient += regression.n_spare / kernel.misfit * pulls[entries.row] * pulls[entries.col]
+        gradient -= sign * _gram_entries(whitened, entries.row, entries.col)
+    return gradient / 2
+
+
+def _gram_entries(matrix: Array, rows: Array, columns: Array) -> Array:
+    """Some entries of MᵀM near its diagonal, in the order of their rows."""
+    entries = np.zeros(len(rows))
+    for start in range(0, matrix.shape[1], BAND):
+        band = slice(*np.searchsorted(rows, [start, start + BAND]))
+        if len(columns[band]):
+            first, last = columns[band].min(), columns[band].max()
+            block = matrix[:, start : start + BAND].T @ matrix[:, first : last + 1]
+            entries[band] = block[rows[band] - start, columns[band] - first]
+    return entries

@@ -5,7 +5,7 @@ from systems import adsorbates, icet_vectors, paper, slab, small_pool, ternary
 from trainstation import Optimizer
 
 import ce_design as cd
-from ce_design.fitting.fit import EXPONENT_SPREAD
+from ce_design.fitting.learning import EXPONENT_SPREAD
 
 SIGMA = 0.002
 
@@ -22,7 +22,7 @@ def test_a_fixed_prior_equals_trainstation(cs):
     values, precision = synthetic(cs, structures), cd.DecayPrior().get_matrix(cs)
     options = {
         'fit_method': 'least-squares-with-reg-matrix',
-        'reg_matrix': precision,
+        'reg_matrix': np.where(precision > 1e-7, precision, 0),
         'standardize': False,
         'train_size': 1.0,
     }

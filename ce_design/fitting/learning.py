@@ -1,0 +1,91 @@
+"""From a prior and data to a posterior, with the numbers of a decay prior learned on the way."""
+
+from dataclasses import replace
+
+import numpy as np
+from icet import ClusterSpace
+from scipy.sparse import csr_array
+
+from ce_design._support.arrays import Array
+from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
+from ce_design.fitting.decay import distort, get_decay_covariance, n_distortions
+from ce_design.fitting.priors import CoupledPrior, DecayPrior, PriorLike, resolve_prior
+from ce_design.linear_model.evidence import PriorFamily, can_learn, learn
+from ce_design.linear_model.posterior_average import AveragedPosterior
+from ce_design.linear_model.regression import GaussianPrior, Regression
+
+# How far the logarithms of the strength and the order decay, and the radial decay, differ between systems.
+EXPONENT_SPREAD = np.array([1.0, 0.5, 1.0])
+# The same for the entries of the logarithm of a species covariance.
+SPECIES_SPREAD = 0.7
+# Four digits are more than the data tell, and print well.
+DIGITS = 4
+
+
+def infer(
+    cluster_space: ClusterSpace, prior: PriorLike, rows: Array, values: Array, learn_prior: bool = True
+) -> tuple[PriorLike, AveragedPosterior]:
+    """The most probable prior and the posterior, for rows and values that are scaled to equal noise."""
+    tables = get_cluster_tables(cluster_space)
+    start = prior.base if type(prior) is CoupledPrior else prior
+    # A subclass may give any matrix, so only the class itself is learned.
+    if type(start) is not DecayPrior:
+        precision = resolve_prior(cluster_space, prior)
+        fixed = GaussianPrior.from_precision(np.zeros((len(tables), len(tables))) if precision is None else precision)
+        return prior, AveragedPosterior(Regression(rows, values, fixed))
+
+    ties = prior._ties(tables) if isinstance(prior, CoupledPrior) else np.zeros((0, len(tables)))
+    free = np.equal.outer(np.arange(len(tables)), np.flatnonzero(tables.orders < 2)).astype(float)
+    regression = Regression(rows, values, GaussianPrior(start._covariance(tables), free, ties))
+    if not learn_prior or not can_learn(regression):
+        return prior, AveragedPosterior(regression)
+
+    decays = DecayFamily(tables, start)
+    family = PriorFamily(decays.covariance, decays.n_hyperparameters)
+    steps = learn(regression, family)
+    learned = decays.prior(steps)
+    regression = Regression(rows, values, GaussianPrior(learned._covariance(tables), free, ties))
+    posterior = AveragedPosterior(regression, family, steps)
+    return (replace(prior, base=learned) if isinstance(prior, CoupledPrior) else learned), posterior
+
+
+class DecayFamily:
+    """The decay priors around a starting one. Steps count in standard deviations: three exponents, then species."""
+
+    def __init__(self, tables: ClusterTables, start: DecayPrior) -> None:
+        self._start = start
+        self._build = get_decay_covariance(tables)
+        self._sizes = [len(EXPONENT_SPREAD)] + [n_distortions(len(species)) for species in self._build.sublattices]
+        self.n_hyperparameters = sum(self._sizes)
+
+    def covariance(self, steps: Array) -> csr_array:
+        """C at these steps from the start."""
+        return self._build(self._exponents(steps), self._species_covariances(steps))
+
+    def prior(self, steps: Array) -> DecayPrior:
+        """The prior at these steps from the start, with rounded exponents."""
+        log_strength, log_order_decay, radial_decay = self._exponents(steps)
+        return DecayPrior(
+            _rounded(np.exp(log_strength)),
+            order_decay=_rounded(np.exp(log_order_decay)),
+            radial_decay=_rounded(radial_decay),
+            species_covariances=self._species_covariances(steps),
+        )
+
+    def _exponents(self, steps: Array) -> Array:
+        exponents = self._start.exponents + EXPONENT_SPREAD * steps[: len(EXPONENT_SPREAD)]
+        # Interactions do not grow with distance.
+        exponents[2] = max(exponents[2], 0)
+        return exponents
+
+    def _species_covariances(self, steps: Array) -> dict[tuple[str, ...], Array]:
+        given = dict(self._start.species_covariances)
+        own_steps = np.split(SPECIES_SPREAD * steps, np.cumsum(self._sizes))[1:]
+        return {
+            species: distort(np.array(given.get(species, np.eye(len(species) - 1))), own)
+            for species, own in zip(self._build.sublattices, own_steps)
+        }
+
+
+def _rounded(value: float) -> float:
+    return float(f'{value:.{DIGITS}g}')

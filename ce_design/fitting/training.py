@@ -1,0 +1,139 @@
+"""The data of a fit: structures on the lattice with one value per site each, from any of the ways to give them."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import gmean
+
+from ce_design._support.arrays import Array, read_only
+from ce_design._support.checks import as_numbers, check_amounts, list_some
+from ce_design.adapters.cluster_tables import ClusterTables
+from ce_design.adapters.structures import MappedStructures, Structures, put_on_lattice
+from ce_design.fitting.units import Quantity, check_convention, per_site
+from ce_design.fitting.values import Result, evaluate_entries, structure_entries
+from ce_design.lattice.equivalence import ID_KEY
+from ce_design.lattice.pool import StructurePool
+from ce_design.linear_model.regression import Contrasts, Kernel, Regression
+
+# Another normalisation is suspected if it makes the values this many times less surprising, with this many to spare.
+MIX_UP_RATIO, MIX_UP_SPARE = 5, 8
+# A misfit below this share of the values is rounding noise.
+EXACT = 1e-9
+
+
+class TrainingData(NamedTuple):
+    """What a fit is trained on. ``values`` are per site, unless the quantity is intensive."""
+
+    structures: StructurePool
+    vectors: Array
+    values: Array
+    weights: Array
+    labels: list[str]
+    skipped: dict[str, str]
+    quantity: Quantity
+
+    def scaled(self, vectors: Array) -> tuple[Array, Array]:
+        """These vectors and the values, scaled to equal noise and without the structures of weight zero."""
+        used = self.weights > 0
+        roots = np.sqrt(self.weights[used])
+        return vectors[used] * roots[:, None], self.values[used] * roots
+
+
+def gather(
+    tables: ClusterTables,
+    structures: Structures | Iterable[Result],
+    values: ArrayLike | str | None,
+    weights: ArrayLike | None,
+    quantity: Quantity,
+) -> TrainingData:
+    """Check and convert what :func:`fit_cluster_expansion` was given. Results bring their own quantity."""
+    if isinstance(values, str):
+        entries = list(structure_entries(structures, 'the given structures'))
+        data = _from_results(tables, evaluate_entries(entries, values, quantity.per), weights)
+    elif values is None:
+        data = _from_results(tables, list(structures), weights)
+    else:
+        mapped = put_on_lattice(tables, structures)
+        numbers = per_site(_check_values(values, len(mapped)), quantity.per, mapped.pool.n_sites, mapped.pool.n_atoms)
+        data = _assemble(tables, mapped, numbers, weights, quantity)
+    if not data.weights.any():
+        raise ValueError('There is no structure with a value and a weight above zero; give at least one.')
+    return data
+
+
+def resolve_quantity(quantity: Quantity | None, per: str | None) -> Quantity:
+    """The quantity of given values: an energy per site, unless either argument says otherwise."""
+    if quantity is None:
+        return Quantity(per=check_convention(per or 'site'))
+    if not isinstance(quantity, Quantity):
+        raise TypeError(f"quantity is {quantity!r}; give a Quantity, such as Quantity('volume', 'Å³').")
+    return replace(quantity, per=check_convention(per or quantity.per))
+
+
+def warn_of_mix_up(data: TrainingData, regression: Regression) -> None:
+    """Values in another normalisation than the stated one fit far better once they are converted."""
+    pool = data.structures[np.flatnonzero(data.weights)]
+    if regression.n_spare < MIX_UP_SPARE or pool.n_atoms.min() == 0:
+        return
+    prior = regression.prior
+
+    def misfit(values: Array) -> float:
+        return np.sqrt(Kernel(Contrasts(regression.rows, values, prior.free), prior.covariance).misfit)
+
+    stated = misfit(regression.values) - EXACT * np.linalg.norm(regression.values)
+    for name, scale in (('totals of their cells', 1 / pool.n_sites), ('per atom', pool.n_atoms / pool.n_sites)):
+        # Dividing by the geometric mean keeps the two misfits comparable.
+        if np.ptp(scale) > 0 and MIX_UP_RATIO * misfit(regression.values * scale / gmean(scale)) < stated:
+            warnings.warn(f'The values fit far better if they are {name}; check `per`.', stacklevel=3)
+            return
+
+
+def _from_results(tables: ClusterTables, results: list[Any], weights: ArrayLike | None) -> TrainingData:
+    if not all(isinstance(result, Result) and (result.structure is not None or result.problem) for result in results):
+        raise ValueError('values is missing; give one number per structure, or results that hold structures.')
+    is_done = np.array([result.state == 'done' for result in results], dtype=bool)
+    done = [result for result in results if result.state == 'done']
+    quantities = list(dict.fromkeys(result.quantity.on_lattice() for result in done))
+    if len(quantities) > 1:
+        kinds = list_some([f'{quantity.name} in {quantity.display_unit or "no unit"}' for quantity in quantities])
+        raise ValueError(f'The results hold different quantities ({kinds}); fit each by itself.')
+
+    labels = [result.origin for result in done]
+    mapped = put_on_lattice(tables, [result.structure for result in done], labels=labels)
+    sizes = zip(done, mapped.pool.n_sites, mapped.pool.n_atoms)
+    numbers = np.array([per_site(result.value, result.per, n_sites, n_atoms) for result, n_sites, n_atoms in sizes])
+    weights = check_amounts(weights, len(results), 'weights')[is_done]
+    data = _assemble(tables, mapped, numbers, weights, quantities[0] if done else Quantity())
+    skipped = {result.origin: result.problem for result in results if result.state != 'done'}
+    return data._replace(labels=labels, skipped=skipped)
+
+
+def _assemble(
+    tables: ClusterTables, mapped: MappedStructures, values: Array, weights: ArrayLike | None, quantity: Quantity
+) -> TrainingData:
+    labels = [str(index) for index in range(len(mapped))]
+    for index, structure in enumerate(mapped.originals):
+        labels[index] = structure.info.get(ID_KEY, labels[index])
+    return TrainingData(
+        structures=mapped.pool,
+        vectors=mapped.vectors(tables),
+        values=read_only(values),
+        weights=read_only(check_amounts(weights, len(mapped), 'weights')),
+        labels=labels,
+        skipped={},
+        quantity=quantity.on_lattice(),
+    )
+
+
+def _check_values(values: ArrayLike, length: int) -> Array:
+    numbers = as_numbers(values, 'values')
+    if numbers.shape != (length,):
+        raise ValueError(f'values has shape {numbers.shape}, but there are {length} structures; give one value each.')
+    bad = np.flatnonzero(~np.isfinite(numbers))
+    if len(bad):
+        raise ValueError(f'The values of structures {list_some(bad.tolist())} are NaN or infinite; leave those out.')
+    return numbers
