@@ -10,7 +10,8 @@ from icet import ClusterSpace
 
 from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
-from ce_design.candidates.distances import DistanceFilter, MinDistance, infer_min_distance
+from ce_design.candidates.distances import DistanceFilter, MinDistance
+from ce_design.candidates.implied_distances import infer_min_distance
 from ce_design.candidates.recipes import array_to_text, pool_to_json
 from ce_design.compositions.cell_compositions import CellCompositions
 from ce_design.compositions.grid import first_of_each_composition

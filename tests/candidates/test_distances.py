@@ -16,7 +16,9 @@ from systems import SYSTEMS, YSZ_CHARGES, adsorbates, closest, paper, small_pool
 import ce_design as cd
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import put_on_lattice
-from ce_design.candidates.distances import DistanceFilter, infer_min_distance
+from ce_design.candidates.distances import DistanceFilter
+from ce_design.candidates.implied_distances import attach_rule, find_training_rule, infer_min_distance, refuse_forbidden
+from ce_design.domains.defaults import WEAK_EVIDENCE
 from ce_design.lattice.equivalence import structure_ids
 
 
@@ -86,14 +88,14 @@ def test_fixed_sites_count():
     [
         (steel, 8, {'min_distance': {'C': 2.5}}),
         (adsorbates, 8, {'min_distance': {'O': 3.0, ('N', 'O'): 3.0}}),
-        (ternary, 6, {'min_distance': {'Pd': 3.0}}),
+        (ternary, 7, {'min_distance': {'Pd': 3.0}}),
         (ysz, 6, {'min_distance': {'X': 3.0}, 'charges': YSZ_CHARGES}),
     ],
 )
 def test_a_list_shows_its_rule(system, size, options):
     pool = cd.enumerate_candidates(system(), size, **options)
     assert infer_min_distance(pool[:3] + pool[5:6]) == options['min_distance']
-    inferred = infer_min_distance(as_users_list(system(), pool[:: 1 + len(pool) // 400]))
+    inferred = infer_min_distance(as_users_list(system(), pool), WEAK_EVIDENCE)
     again = cd.enumerate_candidates(system(), size, **options | {'min_distance': inferred})
     assert structure_ids(again) == structure_ids(pool)
 
@@ -111,6 +113,22 @@ def test_cells_with_one_vacancy_each_show_no_rule():
     pool = cd.enumerate_candidates(ysz(), 3, charges=YSZ_CHARGES)
     assert max(structure.symbols.count('X') for structure in pool) == 1
     assert infer_min_distance(as_users_list(ysz(), pool + pool + pool)) == {}
+
+
+def test_a_few_structures_carry_their_rule():
+    tables = get_cluster_tables(adsorbates())
+    everything = cd.enumerate_candidates(adsorbates(), 3)
+    is_allowed = np.array([closest(structure, 'O', 'O') > 3 for structure in everything])
+    training = list(everything[is_allowed][:5])
+    assert find_training_rule(put_on_lattice(tables, training)) == {}
+    attach_rule(training, {'O': 3})
+    rule = find_training_rule(put_on_lattice(tables, training))
+    assert rule == {('O', 'O'): 3.0}
+    refuse_forbidden(everything[is_allowed], rule)
+    with pytest.raises(ValueError, match=f'keep O–O ≥ 3 Å.* {np.sum(~is_allowed)} of the given'):
+        refuse_forbidden(everything, rule)
+    assert find_training_rule(put_on_lattice(tables, training), {}) == {}
+    assert find_training_rule(put_on_lattice(tables, training + everything)) == {}
 
 
 def test_one_structure_among_many_refutes_a_rule():
