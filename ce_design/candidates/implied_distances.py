@@ -132,7 +132,7 @@ def _site_fractions(pool: StructurePool) -> Array:
 
 
 def _pairs_expected(site_fractions: Array, n_cells: Array, pairs: SitePairs) -> Array:
-    """About how many of these pairs each two species would occupy, if each structure's atoms were shuffled."""
+    """About how many of these pairs each two species would occupy, in random cells of the same compositions."""
     _, n_basis, n_species = site_fractions.shape
     n_pairs = np.zeros((n_basis, n_basis))
     np.add.at(n_pairs, (pairs.first, pairs.second[:, 0]), 1)
@@ -141,6 +141,8 @@ def _pairs_expected(site_fractions: Array, n_cells: Array, pairs: SitePairs) -> 
     n_atoms = np.maximum(n_cells[:, None] * site_fractions.sum(axis=1), 1)
     own = np.arange(n_species)
     expected[:, own, own] *= (n_atoms - 1) / n_atoms / 2
+    # In about one of n cell shapes, a neighbour on the same basis site is the atom's own image.
+    expected[:, own, own] += n_pairs.diagonal() @ site_fractions / 2
     return expected
 
 

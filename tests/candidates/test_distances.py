@@ -88,7 +88,7 @@ def test_fixed_sites_count():
     [
         (steel, 8, {'min_distance': {'C': 2.5}}),
         (adsorbates, 8, {'min_distance': {'O': 3.0, ('N', 'O'): 3.0}}),
-        (ternary, 7, {'min_distance': {'Pd': 3.0}}),
+        (ternary, 6, {'min_distance': {'Pd': 3.0}}),
         (ysz, 6, {'min_distance': {'X': 3.0}, 'charges': YSZ_CHARGES}),
     ],
 )
