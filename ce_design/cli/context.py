@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import ce_design as cd
+from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.icet_files import holds_structures, is_icet_file
+from ce_design.adapters.structures import put_on_lattice
 from ce_design.campaign.rounds import Rounds
+from ce_design.candidates.implied_distances import infer_min_distance
 from ce_design.candidates.recipes import rebuild_pool
-from ce_design.cli.filters import parse_filters
+from ce_design.cli.filters import read_filters
 from ce_design.cli.parent import parse_cluster_space
 from ce_design.domains.defaults import ORDERED_SIZE
 from ce_design.io.campaign_file import is_campaign
@@ -60,7 +63,7 @@ class Context:
     @property
     def filters(self) -> dict[str, Any]:
         """Ranges, charges and minimum distances."""
-        return parse_filters(self.arguments, self.settings)
+        return read_filters(self.arguments, get_cluster_tables(self.cluster_space).lattice, self.settings)
 
     def candidates(self) -> Any:
         """The candidates of the options, or else those of the campaign's earlier rounds, or none."""
@@ -105,19 +108,26 @@ class Context:
     def _domain(self, candidates: Any) -> Any:
         """The domain that --domain names."""
         space = self.cluster_space
-        if self.arguments.domain == 'ground-states':
+        name = self.arguments.domain
+        if name == 'ground-states':
             if not self.campaign or not len(candidates):
                 raise ValueError(
                     '--domain ground-states needs a campaign with results; select a first batch without it.'
                 )
             return cd.GroundStateDomain(self.campaign.fit(**self.prior), candidates)
-        region = {name: self.filters[name] for name in ('ranges', 'charges')}
+        filters = self.filters
+        if name in ('all', 'isotropic') and filters['min_distance']:
+            raise ValueError(
+                f'--domain {name} holds structures that --min-distance forbids; use default, uniform or ordered.'
+            )
+        if name in ('uniform', 'ordered') and len(candidates) and filters['min_distance'] is None:
+            filters['min_distance'] = infer_min_distance(put_on_lattice(get_cluster_tables(space), candidates).pool)
         max_size = getattr(candidates, 'settings', {}).get('max_size', ORDERED_SIZE)
         builders: dict[str, Callable[[], Any]] = {
             'default': lambda: None,
-            'uniform': lambda: cd.UniformCompositionDomain(space, **region),
-            'ordered': lambda: cd.OrderedDomain(space, max_size, **region),
+            'uniform': lambda: cd.UniformCompositionDomain(space, **filters),
+            'ordered': lambda: cd.OrderedDomain(space, max_size, **filters),
             'all': lambda: cd.AllStructuresDomain(space),
             'isotropic': lambda: cd.IsotropicDomain(space),
         }
-        return builders[self.arguments.domain]()
+        return builders[name]()

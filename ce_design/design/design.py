@@ -21,6 +21,7 @@ from ce_design._support.reports import Report, format_number
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.icet_files import cluster_space_from_dict, cluster_space_to_dict
 from ce_design.adapters.structures import put_on_lattice
+from ce_design.candidates.implied_distances import attach_rule
 from ce_design.compositions.region import describe_region
 from ce_design.domains.base import DomainMatrix
 from ce_design.fitting.priors import PriorLike, name_prior
@@ -241,7 +242,9 @@ class Design(Report):
 
     @cached_property
     def _users_structures(self) -> list[Atoms]:
-        return [structure.copy() for structure in self._ideal_structures]
+        copies = [structure.copy() for structure in self._ideal_structures]
+        attach_rule(copies, self.settings.get('min_distance'))
+        return copies
 
     @cached_property
     def _pool(self) -> StructurePool:

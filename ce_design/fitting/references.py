@@ -159,7 +159,7 @@ def _atoms_per_site(pool: StructurePool) -> pd.DataFrame:
 
 def _are_end_members(pool: StructurePool, charges: Mapping[str, float] | None) -> Array:
     """Whether each composition is a corner of the allowed ones: the species that it holds leave it no freedom."""
-    region = describe_region(pool.lattice, charges=charges or pool.lattice.charges)
+    region = describe_region(pool.lattice, charges=charges)
     sums = [region.group_of_fraction == group for group in range(len(region.groups))]
     equations = np.array([*sums, *(constraint.row for constraint in region.constraints)], dtype=float)
     patterns, inverse = np.unique(pool.fractions(region.groups) > 0, axis=0, return_inverse=True)

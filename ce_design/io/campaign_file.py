@@ -40,13 +40,13 @@ from ce_design.io.campaign_data.objects import (
 from ce_design.io.campaign_data.records import UNNAMED, Contents, Record, Value, list_results
 from ce_design.io.database import (
     Database,
+    connect,
     file_kind,
     has_table,
     private_copy,
     save_copy,
     transaction,
 )
-from ce_design.io.database import connect as connect
 from ce_design.lattice.equivalence import ID_KEY
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.real_atoms import real_atoms

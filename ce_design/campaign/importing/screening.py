@@ -19,7 +19,7 @@ LEAST_TO_JUDGE = 10
 # benchmarks/screening.py measures the false alarms.
 IMPOSSIBLE_DEVIATIONS = 8.0
 IMPOSSIBLE_RANGES = 1.0
-IMPOSSIBLE_ENERGY = 0.1
+IMPOSSIBLE_ENERGY = 0.15
 # For other properties the last is this share of the typical value.
 IMPOSSIBLE_SHARE = 0.1
 
