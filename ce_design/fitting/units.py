@@ -39,6 +39,14 @@ UNITS = {
 # A length or a pressure does not grow with the number of sites.
 INTENSIVE_UNITS = ('Å', 'GPa')
 
+# The parts of a label. A lone A as the last word more often names a species or an axis than ångströms.
+PER = re.compile(
+    r'(?:/|(?<![^\W_])per[\W_])\s*(?P<per>atom|site|(super)?cell|f\.?u\.?|formula.unit)(?![^\W_])',
+    re.IGNORECASE,
+)
+IN_BRACKETS = re.compile(r'(?P<name>.+?)[(\[](?P<unit>.*)[)\]]\s*')
+LAST_WORD = re.compile(r'(?P<name>.+?)(\sin\s|_in_|[\s_/,]+)(?P<unit>[^\s_,]{2,}|Å)[\s_]*')
+
 
 @dataclass(frozen=True)
 class Quantity:
@@ -68,7 +76,13 @@ class Quantity:
     per: str = 'site'
 
     def on_lattice(self) -> 'Quantity':
-        """Return the quantity that a cluster expansion is fitted to: per site, unless it is intensive."""
+        """The quantity that a cluster expansion is fitted to.
+
+        Returns
+        -------
+        Quantity
+            The same name and unit, per site unless it is intensive.
+        """
         return Quantity(self.name, self.unit, 'intensive' if self.per == 'intensive' else 'site')
 
     @property
@@ -112,18 +126,23 @@ class Label(NamedTuple):
 
 def split_label(text: str) -> Label:
     """Split a key or header, such as ``energy [Ha]``, ``energy/Ry`` or ``energy_meV_per_atom``, into its parts."""
-    rest, per, unit = text.strip(), '', ''
-    if found := re.search(
-        r'(?:/|[\W_]per[\W_])\s*(atom|site|(?:super)?cell|f\.?u\.?|formula.unit)(?![^\W_])', rest, re.I
-    ):
-        per = found[1].lower().removeprefix('super')
-        rest = rest[: found.start() + (found[0][0] in '([')] + rest[found.end() :]
-    if found := re.fullmatch(r'(.+?)[(\[](.*)[)\]]\s*', rest):
-        rest, unit = found[1], found[2].strip()
-    # A lone A after a name more often labels a species or an axis than ångströms.
-    elif (found := re.fullmatch(r'(.+?)(?:\sin\s|_in_|[\s_/,]+)([^\s_,]{2,}|Å)\s*', rest)) and find_unit(found[2]):
-        rest, unit = found[1], found[2]
-    return Label('_'.join(re.findall(r'[^\W_]+', rest.lower())), unit, per)
+    rest = unicodedata.normalize('NFKC', text).strip()
+    per = unit = ''
+    if found := PER.search(rest):
+        per = found['per'].lower().removeprefix('super')
+        rest = rest[: found.start()] + rest[found.end() :]
+    if found := IN_BRACKETS.fullmatch(rest):
+        rest, unit = found['name'], found['unit'].strip()
+    elif (found := LAST_WORD.fullmatch(rest)) and find_unit(found['unit']):
+        rest, unit = found['name'], found['unit']
+
+    words = re.findall(r'[^\W_]+', rest.lower())
+    # The unit of an energy may stand anywhere, as in "Ry energy" or "energy (meV), relaxed".
+    stray = [word for word in words if word in UNITS and UNITS[word][0] == 'eV']
+    if stray and not unit and len(words) > 1:
+        unit = stray[0]
+        words.remove(unit)
+    return Label('_'.join(words), unit, per)
 
 
 def property_name(key: str) -> str:

@@ -20,7 +20,6 @@ from ce_design.fitting.units import (
     property_name,
     usual_unit,
 )
-from ce_design.fitting.units import per_site as per_site
 from ce_design.lattice.equivalence import ID_KEY
 from ce_design.mapping.structures import list_atoms
 

@@ -10,7 +10,7 @@ from icet import StructureContainer
 from ce_design.adapters.icet_files import is_icet_file, read_container_rows
 from ce_design.fitting.values import Entry, container_entries, structure_entries
 from ce_design.io.finding.files import check_limits, describe_error, read_file
-from ce_design.io.finding.folders import Search, read_folder, with_folder_id
+from ce_design.io.finding.folders import Search, find_ideal, read_folder, with_folder_id
 
 Source = Any
 
@@ -61,7 +61,7 @@ def _from_path(path: Path, search: Search) -> list[Entry]:
     if is_icet_file(path):
         return list(container_entries(read_container_rows(path), str(path)))
     try:
-        entries, run = read_file(path, search.limits)
+        entries, run = read_file(path, search.limits, has_id=find_ideal(path.parent) is not None)
     except Exception as error:
         raise ValueError(f'ASE cannot read {path} ({describe_error(error)}); give a complete structure file.') from None
     if not entries:

@@ -103,6 +103,9 @@ def read(tmp_path, text, **options):
         ('volume (bohr^3)', 'volume', 'Å³', 'cell', 0.14818471),
         ('Volume [Å³/atom]', 'volume', 'Å³', 'atom', 1),
         ('a (nm)', 'a', 'Å', 'intensive', 10),
+        ('energy （Ry）', 'energy', 'eV', 'cell', 13.605693),
+        ('energy (meV) relaxed', 'energy_relaxed', 'eV', 'cell', 1e-3),
+        ('E(Ry)/atom', 'energy', 'eV', 'atom', 13.605693),
         ('energy_A', 'energy_a', 'eV', 'cell', 1),
     ],
 )

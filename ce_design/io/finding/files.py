@@ -25,8 +25,8 @@ class Contents(NamedTuple):
     run: Run | None = None
 
 
-def read_file(path: Path, limits: Limits) -> Contents:
-    """Read one file. The steps of a relaxation give one entry, and other frames one each."""
+def read_file(path: Path, limits: Limits, has_id: bool) -> Contents:
+    """Read one file, which ``has_id`` if it lies in a structure's folder. A relaxation's steps give one entry."""
     reader = find_reader(path)
     if reader and not path.stat().st_size:
         return _of_run(path, Run(may_go_on=True), limits)
@@ -46,7 +46,7 @@ def read_file(path: Path, limits: Limits) -> Contents:
         return _of_run(path, found, limits)
     if len(found) == 1:
         return _of_run(path, Run(found), limits)
-    if run := as_relaxation(found):
+    if run := as_relaxation(found, has_id):
         return _of_run(path, run, limits)
     return Contents([check_limits(entry, limits) for entry in structure_entries(found, str(path))])
 

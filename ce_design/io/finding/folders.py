@@ -5,6 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from ce_design.io import campaign_file
 from ce_design.io.export import IDEAL_FILE
 from ce_design.io.finding.files import Contents, describe_error, read_file
 from ce_design.io.finding.stages import RANKS, Output, choose_final, place_in_order, stage_of
+from ce_design.io.outputs.optimizers import is_next_step
 from ce_design.io.outputs.readers import TRAJECTORY, find_reader, plain_name
 from ce_design.io.outputs.runs import Limits, Run
 from ce_design.io.outputs.vasp import find_outcar
@@ -41,8 +43,7 @@ class Search(NamedTuple):
 
 def read_folder(folder: Path, search: Search) -> list[Entry]:
     """The entries at any depth below a folder, or an error that says what it holds instead."""
-    owner = next((above for above in _and_above(folder) if (above / IDEAL_FILE).is_file()), None)
-    entries = list(_walk(folder, search, set(), owner))
+    entries = list(_walk(folder, search, set(), has_id=find_ideal(folder) is not None))
     if not entries:
         seen = sorted({path.name for path in folder.rglob('*') if path.is_file()})
         wanted = f'file that fits {search.pattern!r}' if search.pattern else 'output of a known code'
@@ -58,7 +59,7 @@ def with_folder_id(entry: Entry, folder: Path) -> Entry:
 
     If that file is damaged the entry gets no id, and is then known by its structure alone.
     """
-    ideal = next((above / IDEAL_FILE for above in _and_above(folder) if (above / IDEAL_FILE).is_file()), None)
+    ideal = find_ideal(folder)
     if ideal is None:
         return entry
     try:
@@ -68,31 +69,38 @@ def with_folder_id(entry: Entry, folder: Path) -> Entry:
     return replace(entry, keys={ID_KEY: identifier} | entry.keys)
 
 
-def _and_above(folder: Path) -> list[Path]:
-    return [folder, *folder.resolve().parents[:LEVELS_UP]]
+def find_ideal(folder: Path) -> Path | None:
+    """The nearest ideal.extxyz in or above a folder."""
+    paths = [above / IDEAL_FILE for above in (folder, *folder.resolve().parents[:LEVELS_UP])]
+    return next((path for path in paths if path.is_file()), None)
 
 
-def _walk(folder: Path, search: Search, visited: set[Path], owner: Path | None = None) -> Iterator[Entry]:
-    """The entries of a folder and of all below it. ``owner`` is a folder above it that has an id."""
-    has_id = owner is not None or (folder / IDEAL_FILE).is_file()
+def _walk(folder: Path, search: Search, visited: set[Path], has_id: bool) -> Iterator[Entry]:
+    """The entries of a folder and of all below it. All outputs below a folder with an id are that structure's."""
     try:
         paths, others = _gather(folder, search, visited, has_id)
+        queued = [] if search.pattern else _queued_stages(folder, paths)
     except OSError as error:
         yield Entry(str(folder), None, {}, problem=f'it cannot be listed ({error.strerror})', is_pending=True)
         return
-    below = [entry for other in others for entry in _walk(other, search, visited)]
-    outputs, collections = _read_all(folder, paths, search.limits)
+    below = [entry for other in others for entry in _walk(other, search, visited, (other / IDEAL_FILE).is_file())]
+    outputs, collections = _read_all(folder, paths, search.limits, has_id)
 
     if any(entry.total is not None or entry.problem for entry in below) and not has_id:
         outputs, collections = _without_overviews(folder, outputs, collections)
     # Files without an energy are inputs, unless they are all that there is.
     calculated = [output for output in outputs if output.entry.total is not None or output.entry.problem]
-    if has_id and (calculated or not collections):
-        yield with_folder_id(_final_entry(folder, calculated or outputs, search), folder)
-    elif calculated or not collections:
-        yield from (_final_entry(folder, group, search) for group in _by_structure(calculated or outputs))
-    if not calculated or not has_id:
-        yield from (entry for entry in collections if entry.total is not None or not calculated)
+    if calculated:
+        outputs = calculated
+        collections = [] if has_id else [entry for entry in collections if entry.total is not None]
+    elif collections:
+        outputs = []
+
+    if not has_id:
+        yield from (_final_entry(folder, group, queued) for group in _by_structure(outputs))
+    elif not collections:
+        yield with_folder_id(_final_entry(folder, outputs, queued), folder)
+    yield from collections
     yield from below
 
 
@@ -142,12 +150,12 @@ def _is_campaign(path: Path) -> bool:
         return True
 
 
-def _read_all(folder: Path, paths: list[Path], limits: Limits) -> tuple[list[Output], list[Entry]]:
+def _read_all(folder: Path, paths: list[Path], limits: Limits, has_id: bool) -> tuple[list[Output], list[Entry]]:
     """The files that hold one calculation each, and the entries of those that hold many structures."""
     outputs, collections = [], []
     for path in paths:
         try:
-            entries, run = read_file(path, limits)
+            entries, run = read_file(path, limits, has_id)
         except Exception as error:
             problem = f'ASE cannot read it ({describe_error(error)})'
             entries, run = Contents([Entry(str(path), None, {}, problem=problem)], Run())
@@ -184,11 +192,22 @@ def _by_structure(outputs: list[Output]) -> list[list[Output]]:
         by_label[_label(output.path)].append(output)
     groups = list(by_label.values()) if len(by_label.keys() - {''}) > 1 else [outputs]
 
-    by_formula = []
-    for group in groups:
-        formulas = {o.entry.structure.get_chemical_formula() for o in group if o.entry.structure is not None}
-        by_formula += [[output] for output in group] if len(formulas) > 1 else [group]
-    return [group for group in by_formula if group]
+    split = []
+    for group in filter(None, groups):
+        split += [group] if _is_one_structure(group) else [[output] for output in group]
+    return split
+
+
+def _is_one_structure(outputs: list[Output]) -> bool:
+    """Names such as relax1 and relax2 can count stages or structures; the atoms tell which."""
+    formulas = set()
+    series = defaultdict(list)
+    for output in outputs:
+        if (structure := output.entry.structure) is not None:
+            formulas.add(structure.get_chemical_formula())
+            series[re.sub(r'\d+', '', str(output.path))].append(structure)
+    are_steps = all(is_next_step(*pair) for structures in series.values() for pair in pairwise(structures))
+    return len(formulas) <= 1 and are_steps
 
 
 def _label(path: Path) -> str:
@@ -200,21 +219,19 @@ def _label(path: Path) -> str:
     return '_'.join(word for word in words if re.sub(r'\d$', '', word) not in COMMON_WORDS)
 
 
-def _final_entry(folder: Path, outputs: list[Output], search: Search) -> Entry:
+def _queued_stages(folder: Path, paths: list[Path]) -> list[str]:
+    """The folders of stages that hold inputs at most: jobs in the queue."""
+    started = {path.relative_to(folder).parts[0] for path in paths}
+    stages = [child for child in sorted(folder.iterdir()) if child.is_dir() and STAGE_FOLDER.fullmatch(child.name)]
+    return [stage.name for stage in stages if stage.name not in started and not any(map(Path.is_dir, stage.iterdir()))]
+
+
+def _final_entry(folder: Path, outputs: list[Output], queued: list[str]) -> Entry:
     if not outputs:
         return Entry(str(folder), None, {}, problem=PENDING, is_pending=True)
     entry = choose_final(folder, outputs)
-    if entry.problem or search.pattern:
-        return entry
-    # The folder of a later stage that holds no output is a job in the queue.
-    reached = max(output.order[0] for output in outputs)
-    started = {output.path.parts[0] for output in outputs}
-    for stage in sorted(folder.iterdir()):
-        is_stage = stage.is_dir() and STAGE_FOLDER.fullmatch(stage.name)
-        if is_stage and stage.name not in started and stage_of(stage.name) > reached and _holds_only_files(stage):
-            return replace(entry, problem=f'its stage {stage.name} has no output yet', is_pending=True)
+    reached = max(output.order.folder for output in outputs)
+    later = [stage for stage in queued if stage_of(stage) > reached]
+    if later and not entry.problem:
+        return replace(entry, problem=f'its stage {later[0]} has no output yet', is_pending=True)
     return entry
-
-
-def _holds_only_files(folder: Path) -> bool:
-    return not any(child.is_dir() for child in folder.iterdir())

@@ -20,6 +20,7 @@ STAGES = (
     ('restart', 'continue', 'rerun', 'retry'),
     ('static', 'scf', 'final', 'relaxed'),
 )
+SUPERSEDED = 0
 USUAL_STAGE = 1
 RANKS = {word: rank for rank, words in enumerate(STAGES) for word in words}
 # In eV: two files with energies this close hold the same result, with more or fewer digits.
@@ -28,17 +29,33 @@ SAME_ENERGY = 1e-4
 SAME_GEOMETRY = 1e-3
 
 
+class Stage(NamedTuple):
+    """How late a name sounds: its place in ``STAGES``, and then the numbers in it."""
+
+    rank: int
+    numbers: tuple[int, ...]
+
+
+class Order(NamedTuple):
+    """Sorts the outputs of one structure from the earliest to the last, by these fields in turn."""
+
+    folder: Stage
+    preference: int
+    is_original: bool
+    name: Stage
+
+
 class Output(NamedTuple):
     """An output below a structure's folder. ``path`` is relative to that folder."""
 
     path: Path
     entry: Entry
     run: Run
-    order: tuple
+    order: Order
 
 
-def place_in_order(folder: Path, path: Path) -> tuple:
-    """A key that sorts the outputs below ``folder`` from the earliest to the last, as far as their names tell."""
+def place_in_order(folder: Path, path: Path) -> Order:
+    """The place of an output among those below ``folder``, as far as its name and its kind tell."""
     reader = find_reader(folder / path)
     name = plain_name(path)
     # A code overwrites its output, so a renamed copy, such as OUTCAR.relax1 or pw.out.1, is older.
@@ -48,14 +65,14 @@ def place_in_order(folder: Path, path: Path) -> tuple:
         is_copy = bool(re.search(r'\.(out|pwo|castep|txt|log|traj)[\W_].', name))
     # The outputs of one run are ranked by the table of readers, with VASP's two as one.
     kind = READERS.index(VASPRUN if reader == OUTCAR else reader) if reader else len(READERS)
-    return stage_of(str(path.parent)), -kind, not is_copy, stage_of(name)
+    return Order(stage_of(str(path.parent)), -kind, not is_copy, stage_of(name))
 
 
-def stage_of(name: str) -> tuple[int, ...]:
-    """The rank of a name's stage, followed by the numbers in the name."""
+def stage_of(name: str) -> Stage:
+    """The stage of a file or folder with this name. "old_static" is old, and "relax_final" is final."""
     ranks = [RANKS[word] for word in re.findall('[a-z]+', name.lower()) if word in RANKS]
-    rank = 0 if 0 in ranks else max(ranks, default=USUAL_STAGE)
-    return rank, *map(int, re.findall('[0-9]+', name))
+    rank = SUPERSEDED if SUPERSEDED in ranks else max(ranks, default=USUAL_STAGE)
+    return Stage(rank, tuple(map(int, re.findall('[0-9]+', name))))
 
 
 def choose_final(folder: Path, outputs: list[Output]) -> Entry:
@@ -63,11 +80,11 @@ def choose_final(folder: Path, outputs: list[Output]) -> Entry:
     outputs = [output for output in outputs if not _precedes_a_relaxation(output, outputs)]
     finalists = _last(outputs)
     # People both keep old runs in numbered subfolders and continue runs there, so neither place wins by itself.
-    at_top = [output for output in outputs if output.path.parent == Path()]
-    if at_top and finalists[0].path.parent != Path() and finalists[0].order[0][0] == USUAL_STAGE:
-        finalists += _last(at_top)
-    elif at_top and finalists[0].order[0] == stage_of(''):
-        finalists += _last([output for output in outputs if output.path.parent != Path() and output.order[0][0]])
+    if finalists[0].order.folder.rank == USUAL_STAGE:
+        usual = [output for output in outputs if output.order.folder.rank == USUAL_STAGE]
+        at_top = [output for output in usual if output.path.parent == Path()]
+        in_subfolders = [output for output in usual if output.path.parent != Path()]
+        finalists = _last(at_top) + _last(in_subfolders)
 
     # A run that failed is replaced by one that did not.
     rivals = [output for output in finalists if not output.entry.problem or output.entry.is_pending] or finalists
@@ -88,7 +105,8 @@ def _last(outputs: list[Output]) -> list[Output]:
 
 def _with_verdict_of_relaxation(final: Output, outputs: list[Output]) -> Entry:
     """A single point is only as good as the relaxation that led to it, as when ASE's optimiser drives VASP."""
-    relaxations = _last([output for output in outputs if output.run.is_relaxation and output.order[0][0]])
+    current = [output for output in outputs if SUPERSEDED not in (output.order.folder.rank, output.order.name.rank)]
+    relaxations = _last([output for output in current if output.run.is_relaxation])
     if final.run.is_relaxation or not relaxations or not all(output.entry.problem for output in relaxations):
         return final.entry
     cause = relaxations[0]

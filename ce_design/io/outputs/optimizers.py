@@ -31,6 +31,8 @@ def read_trajectory(path: Path) -> Run | list[Atoms]:
             return list(trajectory)
         n_steps = len(trajectory) - 1
         frames = [trajectory[index] for index in sorted({0, n_steps})]
+    if not np.array_equal(frames[0].numbers, frames[-1].numbers):
+        raise ValueError('it holds the relaxations of several structures; write one trajectory for each')
 
     fmax = description.get('fmax') or USUAL_FMAX
     # Older versions of ASE record neither fmax nor the limit on the steps.
@@ -40,20 +42,23 @@ def read_trajectory(path: Path) -> Run | list[Atoms]:
         return Run(frames, is_relaxation=True)
     early_stop = None
     if logged_force is not None:
-        early_stop = f'after {n_steps} steps the optimiser is at a force of {logged_force:.3g} eV/Å, above {fmax:.3g}'
+        early_stop = f'in step {n_steps} the optimiser is at a force of {logged_force:.3g} eV/Å, above {fmax:.3g}'
     return Run(frames, is_relaxation=True, early_stop=early_stop, fmax=fmax, may_go_on=n_steps != max_steps)
 
 
-def as_relaxation(frames: list[Atoms]) -> Run | None:
-    """The run, if these frames are successive steps of one structure, each with its energy."""
-    if len(frames) < 2 or not all('energy' in get_results(frame) for frame in frames):
+def as_relaxation(frames: list[Atoms], has_id: bool) -> Run | None:
+    """The run, if these frames are steps of one structure. In the folder of an id, the steps may be of any length."""
+    if len(frames) < 2 or 'energy' not in get_results(frames[-1]):
         return None
-    if not all(_is_next_step(before, after) for before, after in pairwise(frames)):
-        return None
-    return Run(ends(frames), is_relaxation=True, fmax=USUAL_FMAX, may_go_on=True)
+    if has_id:
+        are_steps = all(np.array_equal(frame.numbers, frames[0].numbers) for frame in frames)
+    else:
+        are_steps = all(is_next_step(before, after) for before, after in pairwise(frames))
+    return Run(ends(frames), is_relaxation=True, fmax=USUAL_FMAX, may_go_on=True) if are_steps else None
 
 
-def _is_next_step(before: Atoms, after: Atoms) -> bool:
+def is_next_step(before: Atoms, after: Atoms) -> bool:
+    """Whether these are the same atoms at nearly the same places."""
     if not np.array_equal(before.numbers, after.numbers) or before.info.get(ID_KEY) != after.info.get(ID_KEY):
         return False
     deformation = np.linalg.solve(before.cell.complete(), after.cell.complete())

@@ -98,6 +98,10 @@ def test_arrangements_in_one_cell_are_no_relaxation(tmp_path):
     frames[1].calc = SinglePointCalculator(frames[1], energy=-2)
     lay_out(tmp_path, {'all.extxyz': frames})
     assert values(tmp_path) == [-1, -2]
+    lay_out(tmp_path / 'named_like_stages', {'opt1/out.traj': frames[0], 'opt2/out.traj': frames[1]})
+    assert values(tmp_path / 'named_like_stages') == [-1, -2]
+    lay_out(tmp_path / 'with_id', {'ideal.extxyz': structure(4, ce_id='ce_a'), 'steps.extxyz': frames})
+    assert values(tmp_path / 'with_id') == values(tmp_path / 'with_id' / 'steps.extxyz') == [-2]
 
 
 def test_read_structures_reads_every_frame(tmp_path):

@@ -92,3 +92,11 @@ def test_a_pickled_trajectory_is_not_unpickled(tmp_path, monkeypatch):
     monkeypatch.setattr(pickle, 'load', loaded.append)
     assert cd.read_results(tmp_path)[0].state == 'failed'
     assert not loaded
+
+
+def test_a_single_point_before_the_relaxation_is_not_its_last_stage(tmp_path):
+    structure = alloy()
+    structure.get_forces()
+    structure.write(tmp_path / 'scf.traj')
+    BFGS(structure, trajectory=str(tmp_path / 'relax.traj'), logfile=None).run(fmax=0.05)
+    assert [result.value for result in cd.read_results(tmp_path)] == [structure.get_potential_energy()]
