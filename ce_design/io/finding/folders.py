@@ -77,6 +77,9 @@ def find_ideal(folder: Path) -> Path | None:
 
 def _walk(folder: Path, search: Search, visited: set[Path], has_id: bool) -> Iterator[Entry]:
     """The entries of a folder and of all below it. All outputs below a folder with an id are that structure's."""
+    # Links can lead in a circle, or to a folder that has been read.
+    if folder.resolve() in visited:
+        return
     try:
         paths, others = _gather(folder, search, visited, has_id)
         queued = [] if search.pattern else _queued_stages(folder, paths)
@@ -99,16 +102,18 @@ def _walk(folder: Path, search: Search, visited: set[Path], has_id: bool) -> Ite
     if not has_id:
         yield from (_final_entry(folder, group, queued) for group in _by_structure(outputs))
     elif not collections:
-        yield with_folder_id(_final_entry(folder, outputs, queued), folder)
+        entry = _final_entry(folder, outputs, queued)
+        # A run that was put aside, or only prepares the real one, leaves its structure waiting.
+        if calculated and not search.pattern and all(output.is_superseded for output in outputs):
+            problem = f'{outputs[0].path} is named like an earlier stage; to use it, choose it with `pattern`'
+            entry = replace(entry, problem=problem, is_pending=True)
+        yield with_folder_id(entry, folder)
     yield from collections
     yield from below
 
 
 def _gather(folder: Path, search: Search, visited: set[Path], has_id: bool) -> tuple[list[Path], list[Path]]:
     """The files in a folder and in the subfolders of its stages, and the subfolders of other structures."""
-    # Links can lead in a circle, or to a folder that has been read.
-    if folder.resolve() in visited:
-        return [], []
     visited.add(folder.resolve())
     children = sorted(child for child in folder.iterdir() if not child.name.startswith('.'))
     paths = [child for child in children if child.is_file() and _is_wanted(child, search.pattern)]
@@ -121,7 +126,7 @@ def _gather(folder: Path, search: Search, visited: set[Path], has_id: bool) -> t
             continue
         if (subfolder / IDEAL_FILE).is_file() or not (has_id or STAGE_FOLDER.fullmatch(subfolder.name)):
             others.append(subfolder)
-        else:
+        elif subfolder.resolve() not in visited:
             more_paths, more_others = _gather(subfolder, search, visited, has_id)
             paths += more_paths
             others += more_others

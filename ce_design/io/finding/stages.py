@@ -53,6 +53,11 @@ class Output(NamedTuple):
     run: Run
     order: Order
 
+    @property
+    def is_superseded(self) -> bool:
+        """Whether its name or its folder's marks it as old or preliminary."""
+        return SUPERSEDED in (self.order.folder.rank, self.order.name.rank)
+
 
 def place_in_order(folder: Path, path: Path) -> Order:
     """The place of an output among those below ``folder``, as far as its name and its kind tell."""
@@ -105,8 +110,7 @@ def _last(outputs: list[Output]) -> list[Output]:
 
 def _with_verdict_of_relaxation(final: Output, outputs: list[Output]) -> Entry:
     """A single point is only as good as the relaxation that led to it, as when ASE's optimiser drives VASP."""
-    current = [output for output in outputs if SUPERSEDED not in (output.order.folder.rank, output.order.name.rank)]
-    relaxations = _last([output for output in current if output.run.is_relaxation])
+    relaxations = _last([output for output in outputs if output.run.is_relaxation and not output.is_superseded])
     if final.run.is_relaxation or not relaxations or not all(output.entry.problem for output in relaxations):
         return final.entry
     cause = relaxations[0]

@@ -80,6 +80,13 @@ def test_inputs_are_never_results(tmp_path):
     assert [(result.id, result.state) for result in cd.read_results(tmp_path)] == [('ce_a', 'pending')]
 
 
+def test_a_run_that_was_put_aside_is_no_result(tmp_path):
+    lay_out(tmp_path, {'a/ideal.extxyz': structure(ce_id='ce_a'), 'a/old/out.traj': -1})
+    (tmp_path / 'latest').symlink_to(tmp_path / 'a')
+    assert values(tmp_path) == ['pending']
+    assert values(tmp_path, pattern='old/*') == [-1]
+
+
 def test_a_damaged_ideal_file_costs_no_result(tmp_path):
     lay_out(tmp_path, {'a/ideal.extxyz': '', 'a/out.traj': -1, 'b/ideal.extxyz': ''})
     assert values(tmp_path) == [-1, 'pending']
