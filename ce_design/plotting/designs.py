@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures
-from ce_design.compositions.region import BySpecies, nest
+from ce_design.compositions.arguments import nest_by_group
+from ce_design.compositions.region import BySpecies
 from ce_design.design.design import Design
 from ce_design.design.designer import TrainingSetDesigner
 from ce_design.domains.base import DomainMatrix
@@ -65,8 +66,8 @@ def plot_tau_vs_composition(
     species = {group.name: sorted(group.symbols) for group in lattice.active_sublattices}
     if sublattice not in species:
         raise ValueError(f'sublattice is {sublattice!r}; give one of the active ones: {", ".join(species)}.')
-    others = {name: dict.fromkeys(symbols, 1 / len(symbols)) for name, symbols in species.items()}
-    others |= nest(lattice, concentrations, 'concentrations')
+    others: dict[str, Any] = {name: dict.fromkeys(symbols, 1 / len(symbols)) for name, symbols in species.items()}
+    others |= nest_by_group(lattice, concentrations, 'concentrations')
 
     symbols = species[sublattice]
     fractions = _triangle_fractions() if len(symbols) == 3 else _line_fractions(len(symbols))

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from ase.build import bulk
 from icet import ClusterExpansion, ClusterSpace
-from systems import icet_vectors, paper, small_pool, sublattices
+from systems import adsorbates, icet_vectors, paper, small_pool, sublattices
 
 import ce_design as cd
 
@@ -54,3 +54,17 @@ def test_the_hull_of_a_plain_cluster_expansion():
     fractions, energies = cd.plot_hull(model, pool).lines[-1].get_data()
     # With nearest-neighbour pairs alone, the best order has the correlation −1/3, and the pure metals +1.
     assert energies[fractions == 0.5].min() == pytest.approx(-100 * 4 / 3)
+
+
+def test_plots_per_atom_and_in_other_units():
+    cs, pool = adsorbates(), small_pool(adsorbates())
+    values = np.random.default_rng(0).normal(size=len(pool))
+    volumes = cd.fit_cluster_expansion(cs, pool, values, quantity=cd.Quantity('volume', 'Å³', 'atom'))
+    ax = cd.plot_parity(volumes, per='atom')
+    assert ax.get_xlabel() == 'Calculated volume (Å³ per atom)'
+    np.testing.assert_allclose(ax.lines[0].get_xdata().astype(float), values)
+    with pytest.raises(ValueError, match='needs a fit of energies'):
+        cd.plot_hull(volumes)
+    energies = cd.fit_cluster_expansion(cs, pool, values, per='atom')
+    np.testing.assert_allclose(cd.get_hull(energies, per='atom')['value'], values)
+    assert cd.plot_hull(energies, per='formula').get_ylabel().endswith('(meV per formula unit)')

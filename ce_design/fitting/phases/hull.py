@@ -10,6 +10,7 @@ from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.adapters.structures import Structures, put_on_lattice
 from ce_design.compositions.hull import HullFinder, overall_fractions
+from ce_design.fitting.references import renormalise
 from ce_design.lattice.equivalence import first_equivalents
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.hashing import hash_rows
@@ -52,6 +53,7 @@ class Competitors:
     @classmethod
     def of_fit(cls, fit: 'Fit', candidates: Structures) -> 'Competitors':
         """The training structures of a fit that have a weight, then the candidates."""
+        require_energies(fit)
         used = np.flatnonzero(fit.weights)
         return cls(get_cluster_tables(fit.cluster_space), fit.structures[used], fit.values[used], candidates)
 
@@ -65,7 +67,7 @@ class Competitors:
         return np.where(self.is_calculated, self.calculated, predicted[self.firsts])
 
 
-def get_hull(model: 'Fit | ClusterExpansion', candidates: Structures = ()) -> pd.DataFrame:
+def get_hull(model: 'Fit | ClusterExpansion', candidates: Structures = (), *, per: str = 'site') -> pd.DataFrame:
     """Tabulate how far each structure lies above the convex hull.
 
     Parameters
@@ -75,6 +77,8 @@ def get_hull(model: 'Fit | ClusterExpansion', candidates: Structures = ()) -> pd
         ``ClusterExpansion``.
     candidates
         The structures to predict. One that is equivalent to a training structure takes its calculated value.
+    per
+        Give the energies per ``'site'``, ``'atom'`` or ``'formula'`` unit.
 
     Returns
     -------
@@ -82,7 +86,7 @@ def get_hull(model: 'Fit | ClusterExpansion', candidates: Structures = ()) -> pd
         A row for each training structure, then for each candidate. The columns are each species' share of the
         active sites; whether the structure is ``calculated``; its ``value``, the standard ``deviation`` of that,
         and its ``height`` above the hull; and the model's own ``predicted`` value and ``predicted_height``, which
-        use no calculated value. Energies are in eV per site. A ``ClusterExpansion`` has no deviations.
+        use no calculated value. Energies are in eV. A ``ClusterExpansion`` has no deviations.
 
     Examples
     --------
@@ -96,6 +100,14 @@ def get_hull(model: 'Fit | ClusterExpansion', candidates: Structures = ()) -> pd
     >>> print(hull.query('height == 0 and Au == 0.5')['value'].min().round(4))
     -0.0333
     """
+    table, pool = tabulate_hull(model, candidates)
+    for column in ('value', 'deviation', 'height', 'predicted', 'predicted_height'):
+        table[column] = renormalise(table[column].to_numpy(), pool, per)
+    return table
+
+
+def tabulate_hull(model: 'Fit | ClusterExpansion', candidates: Structures) -> tuple[pd.DataFrame, StructurePool]:
+    """The table of :func:`get_hull` per site, and the structures of its rows."""
     if isinstance(model, ClusterExpansion):
         tables = get_cluster_tables(model.get_cluster_space_copy())
         competitors = Competitors(tables, (), np.zeros(0), candidates)
@@ -105,7 +117,7 @@ def get_hull(model: 'Fit | ClusterExpansion', candidates: Structures = ()) -> pd
         competitors = Competitors.of_fit(model, candidates)
         predicted, deviations = model.predict(competitors.pool)
     values = competitors.best_known(predicted)
-    return pd.DataFrame(competitors.fractions, columns=competitors.species).assign(
+    table = pd.DataFrame(competitors.fractions, columns=competitors.species).assign(
         calculated=competitors.is_calculated,
         value=values,
         deviation=np.where(competitors.is_calculated, 0, deviations),
@@ -113,3 +125,10 @@ def get_hull(model: 'Fit | ClusterExpansion', candidates: Structures = ()) -> pd
         predicted=predicted,
         predicted_height=competitors.finder.heights(predicted),
     )
+    return table, competitors.pool
+
+
+def require_energies(fit: 'Fit') -> None:
+    """Refuse a fit of a volume or the like. A value without a unit may be an energy."""
+    if fit.quantity.unit not in ('eV', '') or fit.quantity.per == 'intensive':
+        raise ValueError(f'The fit is of {fit.quantity.name}, but this needs a fit of energies; choose their `key`.')
