@@ -33,11 +33,7 @@ class Report:
         return pd.DataFrame()
 
     def __str__(self) -> str:
-        facts = self._facts()
-        name_width = max(len(name) for name, _ in facts)
-        lines = [type(self).__name__]
-        for name, text in facts:
-            lines += _wrap_fact(f'  {name:{name_width}} : ', text)
+        lines = [type(self).__name__, format_facts(self._facts())]
         table = self._table()
         if len(table):
             rows = table.to_string(max_rows=MAX_ROWS, min_rows=MAX_ROWS - 4, float_format=format_number, na_rep='')
@@ -54,6 +50,12 @@ class Report:
         table = self._table()
         rows = table.to_html(max_rows=MAX_ROWS, float_format=format_number, na_rep='') if len(table) else ''
         return f'<p><b>{type(self).__name__}</b></p><table>{"".join(facts)}</table>{rows}'
+
+
+def format_facts(facts: Sequence[tuple[str, str]]) -> str:
+    """Names and their texts, as aligned lines."""
+    name_width = max(len(name) for name, _ in facts)
+    return '\n'.join(line for name, text in facts for line in _wrap_fact(f'  {name:{name_width}} : ', text))
 
 
 def _wrap_fact(label: str, text: str) -> list[str]:

@@ -44,9 +44,17 @@ def _add_filters(command: argparse.ArgumentParser) -> Any:
         help='site fractions, optionally on one sublattice or site class: Pd=0:0.5 or B:X=0:1/6',
     )
     group.add_argument(
-        '--charges', **many, metavar='SPECIES=Q', help='keep structures neutral: Zr=4 Y=3 O=-2 (default: the valences)'
+        '--charges',
+        **many,
+        metavar='SPECIES=Q',
+        help='keep structures neutral: Zr=4 Y=3 O=-2 (default: the valences; none allows any charge)',
     )
-    group.add_argument('--min-distance', **many, metavar='SPECIES-SPECIES=R', help='in angstrom, such as O-O=3')
+    group.add_argument(
+        '--min-distance',
+        **many,
+        metavar='SPECIES-SPECIES=R',
+        help='in angstrom, such as O-O=3, O2--O2-=3, or CO=3 for one species',
+    )
     return group
 
 

@@ -15,6 +15,16 @@ def add_fit_command(commands: Any) -> None:
     values = add_values(fit)
     values.add_argument('--data', type=Path, nargs='+', metavar='FILE', help='results, if not those of FILE')
     add_prior(fit)
-    add_outputs(
-        fit, {'-o --output': "icet's ClusterExpansion file", '--plot': 'a parity plot', '--hull': 'a hull plot'}
+    files = {
+        '-o --output': "icet's ClusterExpansion file; a compact one if the cutoffs were proposed",
+        '--plot': 'a parity plot',
+        '--hull': 'a hull plot',
+    }
+    output = add_outputs(fit, files)
+    output.add_argument('--all-orbits', action='store_true', help='write the whole model, never a compact one')
+    output.add_argument(
+        '--show-per',
+        choices=['site', 'atom', 'formula'],
+        default='site',
+        help='show energies per site (the default), atom or formula unit; the model stays per site',
     )

@@ -2,11 +2,19 @@
 
 from argparse import Namespace
 
+import numpy as np
+
 import ce_design as cd
 from ce_design._support.atomic import staged
+from ce_design._support.reports import format_facts
+from ce_design.adapters.cluster_spaces import has_proposed_cutoffs
+from ce_design.adapters.structures import Structures
 from ce_design.cli.commands.values import value_options
 from ce_design.cli.context import Context
 from ce_design.cli.outputs import save_plot
+
+# What icet adds to every model, beside the account of a compact one.
+ICETS_METADATA = ('date_created', 'username', 'hostname', 'icet_version')
 
 
 def run_fit(arguments: Namespace) -> None:
@@ -15,11 +23,25 @@ def run_fit(arguments: Namespace) -> None:
     fit = _fit(context)
     print(fit)
     if arguments.output:
-        with staged(arguments.output, arguments.force) as scratch:
-            fit.cluster_expansion.write(str(scratch))
-        print(f'\nWrote {arguments.output}.')
-    save_plot(arguments.plot, lambda: cd.plot_parity(fit))
-    save_plot(arguments.hull, lambda: cd.plot_hull(fit, context.campaign.candidates() if context.campaign else ()))
+        _write_model(fit, arguments)
+    save_plot(arguments.plot, lambda: cd.plot_parity(fit, per=arguments.show_per))
+    save_plot(arguments.hull, lambda: cd.plot_hull(fit, _candidates(context), per=arguments.show_per))
+
+
+def _candidates(context: Context) -> Structures:
+    return context.campaign.candidates() if context.campaign else ()
+
+
+def _write_model(fit: 'cd.Fit', arguments: Namespace) -> None:
+    """Proposed cutoffs are far too wide for Monte Carlo, so their model is written compact."""
+    is_compact = has_proposed_cutoffs(fit.cluster_space) and np.isfinite(fit.sigma) and not arguments.all_orbits
+    model = fit.compact() if is_compact else fit.cluster_expansion
+    with staged(arguments.output, arguments.force) as scratch:
+        model.write(str(scratch))
+    print(f'\nWrote {"a compact model to " if is_compact else ""}{arguments.output}.')
+    if is_compact:
+        facts = {name.replace('_', ' '): text for name, text in model.metadata.items() if name not in ICETS_METADATA}
+        print(format_facts(list(facts.items())))
 
 
 def _fit(context: Context) -> 'cd.Fit':
