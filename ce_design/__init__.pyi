@@ -32,6 +32,7 @@ from .fitting.fit import Fit as Fit
 from .fitting.fit import fit_cluster_expansion as fit_cluster_expansion
 from .fitting.phases.ground_states import GroundStateDomain as GroundStateDomain
 from .fitting.phases.hull import get_hull as get_hull
+from .fitting.phases.thermal import ThermalAverage as ThermalAverage
 from .fitting.priors import CoupledPrior as CoupledPrior
 from .fitting.priors import DecayPrior as DecayPrior
 from .fitting.priors import Prior as Prior
@@ -39,6 +40,7 @@ from .fitting.priors import RidgePrior as RidgePrior
 from .fitting.references import subtract_references as subtract_references
 from .fitting.units import Quantity as Quantity
 from .fitting.values import Result as Result
+from .fitting.width.verdict import CutoffVerdict as CutoffVerdict
 from .io.export import to_real_atoms as to_real_atoms
 from .io.results import read_results as read_results
 from .lattice.parent import symmetrize_parent as symmetrize_parent
