@@ -55,7 +55,7 @@ def build_cluster_space(
         ``'bulk'``, ``'slab'``, ``'wire'`` or ``'particle'``. By default a wide gap is vacuum if the parent's ``pbc``
         is off along it, or if no cluster crosses it.
     symmetry_tolerance
-        How far a site may be from its symmetric position, in Å.
+        How far a symmetry operation may miss a site, in Å.
 
     Returns
     -------

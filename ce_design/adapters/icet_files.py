@@ -18,7 +18,6 @@ from ce_design.adapters.archives import (
     read_description,
     read_member,
 )
-from ce_design.adapters.cluster_spaces import build_cluster_space as build_cluster_space
 from ce_design.adapters.cluster_spaces import construct
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.lattice.description import PERIODICITIES, Description

@@ -20,13 +20,13 @@ class ParentSummary(Report):
 
     Attributes
     ----------
-    space_group : str
+    space_group
         The symbol and number, such as ``'Fm-3m (225)'``.
-    periodicity : str
+    periodicity
         ``'bulk'``, ``'slab'``, ``'wire'`` or ``'particle'``.
-    sublattices : dict
+    sublattices
         The labels of each sublattice's species, by icet's letter.
-    n_parameters : int
+    n_parameters
         The length of a cluster vector.
     """
 

@@ -14,6 +14,8 @@ from ce_design.lattice.description import PERIODICITIES
 
 # In Å: above what a DFT relaxation or rounded digits leave, below octahedral tilts and polar displacements.
 SYMMETRY_TOLERANCE = 0.05
+# One pass can leave errors that cost icet the whole symmetry, or find only a subgroup of it.
+SYMMETRY_PASSES = 3
 # In Å. Sites that are this close are one site listed twice; split sites lie further apart.
 SAME_SITE = 0.1
 # In Å. No two atoms come closer than in H2, so of two sites within this distance one must be able to be empty.
@@ -38,7 +40,7 @@ def symmetrize_parent(
     chemical_symbols
         The allowed species, as ``ClusterSpace`` takes them. By default the atoms' own symbols tell the sites apart.
     symmetry_tolerance
-        How far a site may be from its symmetric position, in Å.
+        How far a symmetry operation may miss a site, in Å.
 
     Returns
     -------
@@ -64,7 +66,9 @@ def symmetrize_parent(
     kinds = np.unique([' '.join(sorted(symbols)) for symbols in allowed], return_inverse=True)[1]
     labelled = Atoms(1 + kinds, parent.positions, cell=parent.cell, pbc=True)
     # A tolerance near the distance between split sites would merge them.
-    refine_symmetry(labelled, symprec=min(symmetry_tolerance, shortest_distance(parent) / 4))
+    tolerance = min(symmetry_tolerance, shortest_distance(parent) / 4)
+    for _ in range(SYMMETRY_PASSES):
+        refine_symmetry(labelled, symprec=tolerance)
     parent.cell = labelled.cell
     parent.positions = labelled.positions
     return parent

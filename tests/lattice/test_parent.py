@@ -4,6 +4,7 @@ from ase import Atoms
 from ase.build import bulk, fcc111
 from ase.cluster import Icosahedron
 from ase.spacegroup import crystal
+from ase.spacegroup.symmetrize import check_symmetry
 from icet import ClusterSpace
 from icet.tools import enumerate_structures
 
@@ -44,6 +45,17 @@ def test_a_relaxed_parent_gets_the_symmetry_that_it_nearly_has():
     assert len(exact) == len(near) < len(strict)
     assert 'P-3m1 (164), after moves of up to 0.0' in str(cd.summarize_parent(near))
     assert 'moves' not in str(cd.summarize_parent(exact))
+
+
+def test_the_symmetry_that_is_found_is_made_exact():
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        rough = bulk('ZnO', 'wurtzite', a=3.25)
+        rough.set_cell(rough.cell @ (np.eye(3) + rng.normal(0, 4e-4, (3, 3))), scale_atoms=True)
+        rough.positions += rng.normal(0, 0.008, (4, 3))
+        rough.rotate(rng.uniform(0, 90), rng.normal(size=3), rotate_cell=True)
+        exact = check_symmetry(cd.symmetrize_parent(rough), 1e-5)
+        assert len(exact.rotations) >= len(check_symmetry(rough, 0.05).rotations)
 
 
 def test_a_polar_displacement_is_kept():

@@ -50,6 +50,6 @@ def add_space(command: argparse.ArgumentParser) -> Any:
         '--symmetry-tolerance',
         type=float,
         metavar='R',
-        help='how far a site may be from its symmetric position, in angstrom (default: 0.05)',
+        help='how far a symmetry operation may miss a site, in angstrom (default: 0.05)',
     )
     return group
