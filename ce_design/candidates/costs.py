@@ -14,7 +14,26 @@ Cost = Callable[[Atoms], float] | ArrayLike | None
 
 
 def cubic_cost(structure: Atoms) -> float:
-    """The default cost: the number of real atoms, cubed. Vacancies are free."""
+    """The default cost: the number of real atoms, cubed, as DFT scales. Vacancies are free.
+
+    Parameters
+    ----------
+    structure
+        A structure, with any vacancies as X. Where the designer uses this cost, a molecule on a site counts
+        with all its atoms.
+
+    Returns
+    -------
+    float
+        The cost, in atoms cubed.
+
+    Examples
+    --------
+    >>> from ase import Atoms
+    >>> import ce_design as cd
+    >>> cd.cubic_cost(Atoms('Ag2X'))
+    8.0
+    """
     return float(np.count_nonzero(structure.numbers)) ** 3
 
 

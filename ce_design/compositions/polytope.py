@@ -11,15 +11,29 @@ from scipy.sparse.csgraph import connected_components
 from ce_design._support.arrays import Array
 from ce_design.compositions.region import Constraint, Region
 
-MAX_VERTICES, MAX_FACES = 5000, 50_000
-FLAT = 1e-11
+# Cutting and triangulating take seconds at these sizes, and grow quickly beyond them.
+MAX_VERTICES = 5000
+MAX_FACES = 50_000
+# A vertex this close to a limit, in site fractions, touches it.
+ON_LIMIT = 1e-11
+# A polytope that is thinner than this in some direction has no extent there.
+NO_EXTENT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class Face:
-    """A face as cones from its ``apex`` over the facets that do not hold it, each with its height.
+    """A face as cones from one of its vertices over the facets that do not hold that vertex.
 
-    ``volume`` is the true volume times the factorial of the dimension.
+    Attributes
+    ----------
+    apex
+        That vertex.
+    directions
+        Orthonormal rows that span the face.
+    cones
+        The height and the base of each cone. A vertex has none.
+    volume
+        The true volume times the factorial of the dimension.
     """
 
     apex: Array
@@ -30,57 +44,48 @@ class Face:
 
 @dataclass(frozen=True, eq=False)
 class Polytope:
-    """``vertices`` are full rows of fractions, zero outside ``groups``; ``tight`` marks the limits they touch."""
+    """The allowed fractions of some groups of sites.
+
+    Attributes
+    ----------
+    groups
+        The indices of those groups in the region.
+    vertices
+        Full rows of fractions, zero outside the groups.
+    touches
+        ``touches[vertex, limit]`` says whether a vertex lies on a limit.
+    """
 
     groups: Array
     vertices: Array
-    tight: Array
+    touches: Array
 
     def cut(self, row: Array, bound: float, tolerance: float) -> 'Polytope':
-        """The part with ``row · fractions ≤ bound``; a bound missed by less than the tolerance touches."""
-        values = self.vertices @ row - bound
-        if len(values) and 0 < values.min() <= tolerance:
-            values -= values.min()
-        inside, outside = np.flatnonzero(values < -FLAT), np.flatnonzero(values > FLAT)
-        kept = values <= FLAT
-        vertices, tight = [self.vertices[kept]], [np.column_stack([self.tight, values >= -FLAT])[kept]]
-        loose = (~self.tight).astype(np.float32)
-        dimension = np.linalg.matrix_rank(self.vertices - self.vertices[:1], 1e-9) if len(inside) else 0
-        for vertex in inside:
-            shared = self.tight[outside] & self.tight[vertex]
-            near = np.flatnonzero(shared.sum(axis=1) >= dimension - 1)
-            # Two vertices span an edge if no third touches all the limits that they share.
-            edges = near[np.sum(loose @ shared[near].T == 0, axis=0) == 2]
-            ends = outside[edges]
-            shares = (values[vertex] / (values[vertex] - values[ends]))[:, None]
-            vertices.append((1 - shares) * self.vertices[vertex] + shares * self.vertices[ends])
-            tight.append(np.column_stack([shared[edges], np.ones(len(edges), dtype=bool)]))
+        """The part with ``row · fractions ≤ bound``; a bound missed by less than the tolerance touches.
+
+        This is one step of the double description method (Motzkin et al., 1953).
+        """
+        excess = self.vertices @ row - bound
+        if len(excess) and 0 < excess.min() <= tolerance:
+            excess -= excess.min()
+        is_kept = excess <= ON_LIMIT
+        vertices = [self.vertices[is_kept]]
+        touches = [np.column_stack([self.touches, excess >= -ON_LIMIT])[is_kept]]
+
+        # Each edge from a vertex inside to one outside gives a new vertex, where it crosses the limit.
+        outside = np.flatnonzero(~is_kept)
+        for start in np.flatnonzero(excess < -ON_LIMIT):
+            ends = self._neighbours(start, outside)
+            shares = (excess[start] / (excess[start] - excess[ends]))[:, None]
+            vertices.append((1 - shares) * self.vertices[start] + shares * self.vertices[ends])
+            touches.append(np.column_stack([self.touches[ends] & self.touches[start], np.ones(len(ends), dtype=bool)]))
         _check_size(sum(map(len, vertices)), MAX_VERTICES)
-        return Polytope(self.groups, np.vstack(vertices), np.vstack(tight))
+        return Polytope(self.groups, np.vstack(vertices), np.vstack(touches))
 
     @cached_property
     def body(self) -> Face:
         """The whole polytope as nested cones, which is a triangulation with its shared parts stored once."""
-        faces: dict[bytes, Face] = {}
-
-        def build(members: Array) -> Face:
-            if members.tobytes() not in faces:
-                apex, tight = self.vertices[members[0]], self.tight[members]
-                sides = np.unique(tight[:, tight.any(axis=0) & ~tight.all(axis=0)], axis=1).T
-                n_supersets = np.sum(sides.astype(int) @ ~sides.T == 0, axis=1)
-                cones, directions = [], np.zeros((0, len(apex)))
-                for side in sides[(n_supersets == 1) & ~sides[:, 0]]:
-                    facet = build(members[side])
-                    normal = apex - facet.apex
-                    normal -= facet.directions @ normal @ facet.directions
-                    cones.append((float(np.linalg.norm(normal)), facet))
-                    directions = np.vstack([facet.directions, normal / cones[-1][0]])
-                volume = sum(height * facet.volume for height, facet in cones) if cones else 1.0
-                faces[members.tobytes()] = Face(apex, directions, cones, volume)
-                _check_size(len(faces), MAX_FACES)
-            return faces[members.tobytes()]
-
-        return build(np.arange(len(self.vertices)))
+        return self._face(np.arange(len(self.vertices)), {})
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Uniform points: pick a simplex by volume, then a point within it."""
@@ -90,10 +95,55 @@ class Polytope:
             corners = [face.apex]
             while face.cones:
                 volumes = np.cumsum([height * facet.volume for height, facet in face.cones])
-                face = face.cones[np.searchsorted(volumes, rng.random() * volumes[-1])][1]
+                _, face = face.cones[np.searchsorted(volumes, rng.random() * volumes[-1])]
                 corners.append(face.apex)
             point += rng.dirichlet(np.ones(len(corners))) @ corners
         return points
+
+    @cached_property
+    def _dimension(self) -> int:
+        return int(np.linalg.matrix_rank(self.vertices - self.vertices[0], NO_EXTENT))
+
+    @cached_property
+    def _misses(self) -> Array:
+        """The opposite of ``touches``, as floats, whose matrix products are far quicker."""
+        return (~self.touches).astype(np.float32)
+
+    def _neighbours(self, vertex: int, others: Array) -> Array:
+        """Those of the other vertices that share an edge with this one."""
+        shared = self.touches[others] & self.touches[vertex]
+        may_be_edge = shared.sum(axis=1) >= self._dimension - 1
+        # Two vertices span an edge if no third touches all the limits that they share.
+        n_touching_all = np.sum(self._misses @ shared[may_be_edge].T == 0, axis=0)
+        return others[may_be_edge][n_touching_all == 2]
+
+    def _face(self, members: Array, known: dict[bytes, Face]) -> Face:
+        """The face that has these vertices, with the first as its apex."""
+        if members.tobytes() in known:
+            return known[members.tobytes()]
+        apex = self.vertices[members[0]]
+        cones = []
+        directions = np.zeros((0, len(apex)))
+        for on_facet in _facets_opposite_first(self.touches[members]):
+            facet = self._face(members[on_facet], known)
+            normal = apex - facet.apex
+            normal -= facet.directions @ normal @ facet.directions
+            height = float(np.linalg.norm(normal))
+            cones.append((height, facet))
+            directions = np.vstack([facet.directions, normal / height])
+        volume = sum(height * facet.volume for height, facet in cones) if cones else 1.0
+        known[members.tobytes()] = face = Face(apex, directions, cones, volume)
+        _check_size(len(known), MAX_FACES)
+        return face
+
+
+def _facets_opposite_first(touches: Array) -> Array:
+    """A mask over a face's vertices for each of its facets that does not hold the first vertex."""
+    is_proper = touches.any(axis=0) & ~touches.all(axis=0)
+    sides = np.unique(touches[:, is_proper], axis=1).T
+    # A facet is a side that no other side contains.
+    n_containing = np.sum(sides.astype(int) @ ~sides.T == 0, axis=1)
+    return sides[(n_containing == 1) & ~sides[:, 0]]
 
 
 def build_polytopes(region: Region) -> list[Polytope]:
@@ -110,22 +160,29 @@ def _is_empty(polytopes: list[Polytope]) -> bool:
 
 
 def _build(region: Region) -> list[Polytope]:
-    n_groups, n_fractions = len(region.groups), len(region.group_of_fraction)
-    touched = np.zeros((len(region.constraints), n_groups), dtype=int)
-    for groups, constraint in zip(touched, region.constraints):
-        groups[region.group_of_fraction[constraint.row != 0] if constraint.row.any() else 0] = 1
-    n_blocks, labels = connected_components(touched.T @ touched, directed=False)
+    involves = np.zeros((len(region.constraints), len(region.groups)), dtype=int)
+    for row, constraint in zip(involves, region.constraints):
+        groups = region.group_of_fraction[constraint.row != 0]
+        # A constraint on no fraction can still fail, so the first group has to check it.
+        row[groups if len(groups) else 0] = 1
+    n_blocks, block_of_group = connected_components(involves.T @ involves, directed=False)
     polytopes = []
     for block in range(n_blocks):
-        groups = np.flatnonzero(labels == block)
-        choices = [range(n_fractions)[region.slices[group]] for group in groups]
-        _check_size(prod(map(len, choices)), MAX_VERTICES)
-        vertices = np.eye(n_fractions)[list(product(*choices))].sum(axis=1)
-        polytope = Polytope(groups, vertices, vertices == 0)
-        for index in np.flatnonzero(touched[:, groups].any(axis=1)):
+        groups = np.flatnonzero(block_of_group == block)
+        polytope = _unconstrained(region, groups)
+        for index in np.flatnonzero(involves[:, groups].any(axis=1)):
             polytope = _restrict(polytope, region.constraints[index])
         polytopes.append(polytope)
     return polytopes
+
+
+def _unconstrained(region: Region, groups: Array) -> Polytope:
+    """All compositions of these groups. At each vertex, one species fills each group."""
+    n_fractions = len(region.group_of_fraction)
+    choices = [range(n_fractions)[region.slices[group]] for group in groups]
+    _check_size(prod(map(len, choices)), MAX_VERTICES)
+    vertices = np.eye(n_fractions)[list(product(*choices))].sum(axis=1)
+    return Polytope(groups, vertices, vertices == 0)
 
 
 def _restrict(polytope: Polytope, constraint: Constraint) -> Polytope:

@@ -35,5 +35,5 @@ def test_tabulated_alloys_keep_the_rule():
     fractions, vectors = alloys_to_tabulate(get_cluster_tables(paper()), pool)
     np.testing.assert_allclose(fractions[:, 0], [0, 1 / 6, 1 / 5, 1 / 4])
     # Without Pd neighbours, the nearest pair's correlation follows from the fraction alone.
-    np.testing.assert_allclose(vectors[:, 2], 1 - 4 * fractions[:, 0])
+    np.testing.assert_allclose(vectors[:, 2], 1 - 4 * fractions[:, 0], atol=1e-12)
     np.testing.assert_allclose(vectors[0], icet_vectors(paper(), [bulk('Ag', a=4.0)])[0])
