@@ -83,7 +83,7 @@ def distinct_orderings(firsts: Array, places: Places, permutations: Array, n_tra
         changed = bounds[group]
         while group < n_groups:
             keep = not has_rule or not _skip_clash(occupation, places, group, changed)
-            # Written out, because a call here would slow the whole enumeration by a third.
+            # No operation may give an earlier occupation, and no translation the same one.
             for operation in range(1, len(permutations) if keep else 0):
                 difference = 0
                 for place in range(n_places):
@@ -115,7 +115,7 @@ def chances_of_no_clash(firsts: Array, places: Places, rng: np.random.Generator)
     The places are filled in turn, each with one of the atoms left that fit there. The guess is the product of the
     shares of atoms that fitted (Knuth, Math. Comp. 29, 121, 1975).
     """
-    bounds = places.bounds
+    _, _, bounds, starts, partners, clashes, _ = places
     chances = np.ones(len(firsts))
     for row in range(len(firsts)):
         occupation = firsts[row].copy()
@@ -126,7 +126,7 @@ def chances_of_no_clash(firsts: Array, places: Places, rng: np.random.Generator)
                 n_fitting, chosen = 0, 0
                 for species in range(len(left)):
                     occupation[place] = species
-                    if left[species] > 0 and not _has_clash(occupation, places, place):
+                    if left[species] > 0 and not _has_clash(occupation, place, starts, partners, clashes):
                         n_fitting += left[species]
                         if rng.random() * n_fitting < left[species]:
                             chosen = species
@@ -141,21 +141,21 @@ def chances_of_no_clash(firsts: Array, places: Places, rng: np.random.Generator)
 
 
 @compiled
-def _has_clash(occupation: Array, places: Places, place: int) -> bool:
-    for contact in range(places.starts[place], places.starts[place + 1]):
-        if places.clashes[contact, occupation[place], occupation[places.partners[contact]]]:
-            return True
-    return False
+def _has_clash(occupation: Array, place: int, starts: Array, partners: Array, clashes: Array) -> bool:
+    n_clashes = 0
+    for contact in range(starts[place], starts[place + 1]):
+        n_clashes += int(clashes[contact, occupation[place], occupation[partners[contact]]])
+    return n_clashes > 0
 
 
 @compiled
 def _skip_clash(occupation: Array, places: Places, changed_group: int, changed: int) -> bool:
     """Look for a clash from the changed place on. If there is one, jump to the last ordering that shares it."""
-    bounds, can_clash = places.bounds, places.can_clash
+    _, _, bounds, starts, partners, clashes, can_clash = places
     for group in range(changed_group, -1, -1):
         start = changed if group == changed_group else bounds[group]
         for place in range(start, bounds[group + 1]):
-            if can_clash[place, occupation[place]] and _has_clash(occupation, places, place):
+            if can_clash[place, occupation[place]] and _has_clash(occupation, place, starts, partners, clashes):
                 # All faster places are in rising order, so reversing them gives their last ordering.
                 _reverse(occupation, place + 1, bounds[group + 1])
                 for faster in range(group):
@@ -178,7 +178,8 @@ def _next_ordering(values: Array, start: int, end: int) -> int:
         while values[other] <= values[pivot]:
             other -= 1
         values[pivot], values[other] = values[other], values[pivot]
-    _reverse(values, pivot + 1, end)
+    for step in range((end - pivot - 1) // 2):
+        values[pivot + 1 + step], values[end - 1 - step] = values[end - 1 - step], values[pivot + 1 + step]
     return pivot
 
 
