@@ -233,8 +233,3 @@ def _name_sum(lattice: Lattice, coefficients: Nested) -> str:
             factor = '' if abs(coefficient) == 1 else f'{abs(coefficient):g} '
             text += f' {sign} {factor}{name_fraction(lattice, name, symbol)}'
     return text.removeprefix(' +').strip()
-
-
-def nest(lattice: Lattice, values: BySpecies | None, name: str) -> dict[str, Any]:
-    """Use :func:`nest_by_group`."""
-    return dict(nest_by_group(lattice, values, name))
