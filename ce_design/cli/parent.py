@@ -76,7 +76,7 @@ def _adjust_stored(arguments: Namespace, stored: ClusterSpace) -> ClusterSpace:
     return with_cutoffs(stored, arguments.cutoffs)
 
 
-def parse_numbers(text: str, lengths: tuple[int, ...], message: str) -> list[float]:
+def _parse_numbers(text: str, lengths: tuple[int, ...], message: str) -> list[float]:
     try:
         numbers = [float(part) for part in text.split(':')]
     except ValueError:
@@ -86,7 +86,7 @@ def parse_numbers(text: str, lengths: tuple[int, ...], message: str) -> list[flo
     return numbers
 
 
-def parse_symbol(text: str) -> str:
+def _parse_symbol(text: str) -> str:
     if text.capitalize() not in atomic_numbers:
         raise ValueError(f'{text!r} is no chemical symbol; use symbols such as Ag, and X for a vacancy.')
     return text.capitalize()
@@ -101,7 +101,7 @@ def _named_lattice(text: str, lists: list[SpeciesList]) -> tuple[Atoms, list[lis
         f'--lattice is {text!r}; give lengths from {SHORTEST_PARAMETER} to {LONGEST_PARAMETER} Å, as in fcc:4.09 or '
         'hcp:2.95:4.68.'
     )
-    lengths = parse_numbers(rest, (1, 2) if kind in ('hcp', 'wurtzite') else (1,), message)
+    lengths = _parse_numbers(rest, (1, 2) if kind in ('hcp', 'wurtzite') else (1,), message)
     if not all(SHORTEST_PARAMETER <= length <= LONGEST_PARAMETER for length in lengths):
         raise ValueError(message)
     parent = bulk(TWO_SUBLATTICES.get(kind, 'H'), kind, **dict(zip('ac', lengths)))
@@ -216,6 +216,6 @@ def _site_indices(text: str, present: list[set[str]]) -> list[int]:
                 raise ValueError(f'--species names the site {part}, but the sites count from 0 to {len(present) - 1}.')
             indices += range(int(found['first']), last + 1)
         else:
-            symbol = parse_symbol(part)
+            symbol = _parse_symbol(part)
             indices += [index for index, own in enumerate(present) if symbol in own]
     return indices
