@@ -12,25 +12,37 @@ from ce_design._support.compilation import compiled
 from ce_design.adapters.cluster_tables import ClusterTables
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.supercells import cell_index, distinct_hnfs, hermite_normal_form, locate_points
-from ce_design.mapping.structures import map_structures
+from ce_design.mapping.structures import map_each
 
 Supercells: TypeAlias = Atoms | int | Iterable[Atoms | int]
 
 MAX_SITES = 5000
 MAX_PROPOSED_SIZE = 1000
+# In Å. Cell vectors this close to lattice vectors are taken as they are; others go through the full mapping.
+ON_LATTICE = 1e-2
+# Only this many of the most compact cells are checked for aliases.
+N_CHECKED_FOR_ALIASES = 40
+# Crowding is a steep repulsion between a site and as many images as close packing has nearest neighbours.
+N_IMAGES = 12
+REPULSION_POWER = 8
+# Images count within this many edges of a cube, or square, of the cell's size.
+IMAGE_REACH = 1.5
+# Cells that are equally crowded to this many decimals keep their order on every machine.
+CROWDING_DECIMALS = 9
 
 
 def read_supercell(lattice: Lattice, supercell: Atoms, name: str = 'supercell') -> Array:
-    """The Hermite normal form of a supercell, whose species do not matter."""
+    """The Hermite normal form of a supercell, whose species do not matter. Errors call it ``name``."""
     if not isinstance(supercell, Atoms):
         raise TypeError(f'{name} is a {type(supercell).__name__}; give ASE Atoms, such as parent.repeat(3).')
     if len(supercell) > MAX_SITES:
         raise ValueError(f'{name} has {len(supercell):,} sites; give a cell of at most {MAX_SITES:,}.')
     matrix = supercell.cell.array @ np.linalg.inv(lattice.cell)
-    size = abs(round(np.linalg.det(matrix)))
-    if np.abs((matrix - matrix.round()) @ lattice.cell).max() < 1e-2 and 0 < size * len(lattice) <= MAX_SITES:
+    n_sites = abs(round(np.linalg.det(matrix))) * len(lattice)
+    misfit = np.abs((matrix - matrix.round()) @ lattice.cell).max()
+    if misfit < ON_LATTICE and 0 < n_sites <= MAX_SITES:
         return hermite_normal_form(matrix.round().astype(np.int64))
-    pool, _, causes = map_structures(lattice, [supercell])
+    pool, _, causes, _ = map_each(lattice, [supercell])
     if causes:
         raise ValueError(f'{name} is no supercell of the lattice: {causes[0]}. Repeat the parent cell to make one.')
     return pool.hnfs[pool.hnf_ids[0]]
@@ -38,9 +50,10 @@ def read_supercell(lattice: Lattice, supercell: Atoms, name: str = 'supercell') 
 
 def resolve_supercells(tables: ClusterTables, supercells: Supercells, n_shapes: int, *, alias_free: bool) -> Array:
     """The distinct forms of the given cells, with up to ``n_shapes`` proposed for each given size."""
+    if isinstance(supercells, Atoms) or not isinstance(supercells, Iterable):
+        supercells = [supercells]
     hnfs = []
-    single = isinstance(supercells, Atoms) or not isinstance(supercells, Iterable)
-    for index, entry in enumerate([supercells] if single else supercells):  # type: ignore[arg-type]
+    for index, entry in enumerate(supercells):
         if isinstance(entry, Atoms):
             hnfs.append(read_supercell(tables.lattice, entry, f'Supercell {index}'))
         else:
@@ -48,16 +61,18 @@ def resolve_supercells(tables: ClusterTables, supercells: Supercells, n_shapes: 
             proposed = propose_hnfs(tables, size) if alias_free else compact_hnfs(tables.lattice, size)
             hnfs += list(proposed[:n_shapes])
     if not hnfs:
-        raise ValueError('supercells is empty; give cells as Atoms, or sizes in primitive cells.')
+        raise ValueError('`supercells` is empty; give cells as Atoms, or sizes in primitive cells.')
     return np.unique(hnfs, axis=0)
 
 
 def propose_hnfs(tables: ClusterTables, size: int) -> Array:
     """Compact cells of this size that alias no pairs or, if there are none, those that alias fewest first."""
-    compact = compact_hnfs(tables.lattice, size)[:40]
-    aliases = np.array([_count_aliases(tables, hnf) for hnf in compact])
+    compact = compact_hnfs(tables.lattice, size)[:N_CHECKED_FOR_ALIASES]
+    aliases = _count_aliases(tables, compact)
+    if aliases.min() == 0:
+        return compact[aliases == 0]
     # Where all cells alias, they do so differently, and only several together tell the orbits apart.
-    return compact[aliases == 0] if aliases.min() == 0 else compact[np.argsort(aliases, kind='stable')]
+    return compact[np.argsort(aliases, kind='stable')]
 
 
 def compact_hnfs(lattice: Lattice, size: int) -> Array:
@@ -66,43 +81,66 @@ def compact_hnfs(lattice: Lattice, size: int) -> Array:
         raise ValueError(
             f'A supercell size is {size}; give at most {MAX_PROPOSED_SIZE} primitive cells and {MAX_SITES:,} sites.'
         )
-    hnfs = distinct_hnfs(lattice, size)[0]
+    hnfs, _ = distinct_hnfs(lattice, size)
     if not len(hnfs):
         raise ValueError(f'A supercell size is {size}, but the parent has vacuum on all sides; give the size 1.')
-    radius = 1.5 * (size * abs(np.linalg.det(lattice.cell))) ** (1 / 3)
-    if not lattice.periodic.all():
-        radius = 1.5 * size ** (1 / max(lattice.periodic.sum(), 1)) * np.linalg.norm(lattice.cell[lattice.periodic])
-    reach = np.ceil(radius * np.linalg.norm(np.linalg.inv(lattice.cell), axis=0)).astype(int) * lattice.periodic
+    crowding = _crowding(hnfs, *_nearby_cells(lattice, size))
+    return hnfs[np.argsort(crowding.round(CROWDING_DECIMALS), kind='stable')]
+
+
+def _nearby_cells(lattice: Lattice, size: int) -> tuple[Array, Array]:
+    """The offsets of the primitive cells where images can lie, nearest first, and their relative distances."""
+    if lattice.periodic.all():
+        edge = (size * abs(np.linalg.det(lattice.cell))) ** (1 / 3)
+    else:
+        n_axes = max(lattice.periodic.sum(), 1)
+        edge = size ** (1 / n_axes) * np.linalg.norm(lattice.cell[lattice.periodic])
+    radius = IMAGE_REACH * edge
+    planes_per_length = np.linalg.norm(np.linalg.inv(lattice.cell), axis=0)
+    reach = np.where(lattice.periodic, np.ceil(radius * planes_per_length).astype(int), 0)
     offsets = np.indices(2 * reach + 1).reshape(3, -1).T - reach
     lengths = np.linalg.norm(offsets @ lattice.cell, axis=1)
+    # The nearest is the home cell itself.
     order = np.argsort(lengths, kind='stable')[1:]
-    crowding = _crowding(hnfs, offsets[order], lengths[order] / radius)
-    return hnfs[np.argsort(crowding.round(9), kind='stable')]
+    return offsets[order], lengths[order] / radius
 
 
-def _count_aliases(tables: ClusterTables, hnf: Array) -> int:
-    """How many pairs wrap onto one site, or onto a pair of another orbit."""
-    n_basis = len(tables.lattice)
-    orbits_of: dict[tuple[int, int], set[int]] = {}
+def _count_aliases(tables: ClusterTables, hnfs: Array) -> Array:
+    """For each cell, how many pairs wrap onto one site, or onto a pair of another orbit."""
+    starts, ends, orbits = _list_pairs(tables)
+    counts = []
+    for hnf in hnfs:
+        reached = locate_points(hnf, ends, len(tables.lattice))[0]
+        links = set(zip(starts.tolist(), reached.tolist(), orbits.tolist()))
+        # Two distinct sites may be linked by one orbit; every further link is an alias.
+        distinct_sites = {(start, end) for start, end, _ in links if start != end}
+        counts.append(len(links) - len(distinct_sites))
+    return np.array(counts)
+
+
+def _list_pairs(tables: ClusterTables) -> tuple[Array, Array, Array]:
+    """Each pair from both ends: its basis site in the home cell, the point that it reaches, and its orbit."""
+    pairs = [np.zeros((0, 2, 4), dtype=np.int64)]
+    orbits: list[int] = []
     for terms in tables.terms:
         if terms.clusters.shape[1] == 2:
-            for start, end in (terms.clusters.transpose(1, 0, 2), terms.clusters.transpose(1, 0, 2)[::-1]):
-                reached = locate_points(hnf, end - start * [0, 1, 1, 1], n_basis)[0]
-                for pair in zip(start[:, 0].tolist(), reached.tolist()):
-                    orbits_of.setdefault(pair, set()).add(terms.columns[0])
-    return sum(len(orbits) - (start != end) for (start, end), orbits in orbits_of.items())
+            pairs += [terms.clusters, terms.clusters[:, ::-1]]
+            orbits += [tables.orbits[terms.columns[0]]] * 2 * len(terms.clusters)
+    starts, ends = np.concatenate(pairs).transpose(1, 0, 2).copy()
+    ends[:, 1:] -= starts[:, 1:]
+    return starts[:, 0], ends, np.array(orbits)
 
 
 @compiled
 def _crowding(hnfs: Array, offsets: Array, lengths: Array) -> Array:
-    """A repulsion between a site and its twelve nearest images, which is least for compact cells."""
+    """A repulsion between a site and its nearest images, which is least for compact cells."""
     crowding = np.zeros(len(hnfs))
     for index in range(len(hnfs)):
         n_images = 0
         for k in range(len(offsets)):
             if cell_index(hnfs[index], offsets[k, 0], offsets[k, 1], offsets[k, 2]) == 0:
-                crowding[index] += lengths[k] ** -8
+                crowding[index] += lengths[k] ** -REPULSION_POWER
                 n_images += 1
-                if n_images == 12:
+                if n_images == N_IMAGES:
                     break
     return crowding
