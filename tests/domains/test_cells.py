@@ -129,7 +129,7 @@ def test_a_large_cell_tends_to_the_infinite_crystal():
 
 
 def test_a_composition_that_does_not_fit_names_the_smallest_cell():
-    with pytest.raises(ValueError, match=r'Pd on A = 0\.8.*smallest cell that fits has 5 primitive'):
+    with pytest.raises(ValueError, match=r'Pd = 0\.8.*smallest cell that fits has 5 primitive'):
         cd.SupercellDomain(paper(), paper().primitive_structure.repeat(2), concentrations={'Ag': 0.2, 'Pd': 0.8})
     with pytest.raises(ValueError, match='no supercell of the lattice'):
         cd.SupercellDomain(paper(), bulk('Ag', 'bcc', a=3.2, cubic=True))

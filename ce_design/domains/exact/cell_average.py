@@ -8,244 +8,172 @@ derivatives with respect to the functions on T, and W_T the means of their covar
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ce_design._support.arrays import Array
-from ce_design._support.compilation import compiled
 from ce_design._support.progress import progress_bar
+from ce_design.adapters.cluster_tables import ClusterTables, Terms
+from ce_design.domains.exact.case_sums import SharedSets, add_sets
+from ce_design.domains.exact.derivatives import ROUNDING, Cases, Derivatives, TermTable, differentiate
+from ce_design.domains.exact.integer_rows import distinct_rows, hash_integers
 from ce_design.domains.exact.moments import AlloyPolynomials
-from ce_design.domains.exact.shared_sites import ClusterOverlaps, find_overlaps
-from ce_design.lattice.supercells import locate_points
+from ce_design.domains.exact.shared_sites import ClusterOverlaps, find_overlaps, wrap_clusters
 
-PANEL = 128
-
-
-class TermTable(NamedTuple):
-    """A snapshot's terms as flat arrays."""
-
-    functions: Array
-    columns: Array
-    weights: Array
-    products: Array  # products[b, f, g, h]: the share of function h in f · g, on basis site b
-    n_functions: Array  # per basis site, without the constant
-    variables: Array
-    times: Array
+# Derivatives are compared in whole multiples of this. Rounding can at worst keep two equal ones apart.
+RESOLUTION = 2.0**-48
 
 
-class Derivatives(NamedTuple):
-    """Sparse pieces of J. Piece k has the entries from ``bounds[k]`` to ``bounds[k + 1]``."""
+class _Cell(NamedTuple):
+    """How the clusters lie in one cell."""
 
-    bounds: Array
-    columns: Array
-    codes: Array
-    amounts: Array
+    first_places: Array  # per cluster, as in Cases
+    overlaps: ClusterOverlaps
 
 
 class CellAverager:
     """Averages over the occupations of any cell of one cluster space."""
 
-    def __init__(self, variables: AlloyPolynomials) -> None:
-        self._variables, tables = variables, variables.tables
-        self._products = np.zeros((*tables.point_functions.shape, tables.point_functions.shape[1]))
-        for site, size in enumerate(tables.lattice.n_species):
-            functions = tables.point_functions[site, :size, :size]
-            self._products[site, :size, :size, :size] = (functions[:, None] * functions) @ np.linalg.inv(functions)
-        self._products[np.abs(self._products) < 1e-13] = 0
-
-        order, blocks = variables.order, tables.terms
-        ends = np.cumsum([0, *(len(terms.columns) for terms in blocks)])
-        spans = [(start, end, terms.clusters.shape[1]) for start, end, terms in zip(ends, ends[1:], blocks)]
-        self._points = np.concatenate([_pad(terms.clusters, order) for terms in blocks])
-        # Per cluster: its first and last term, and its order.
-        self._spans = np.repeat(spans, [len(terms.clusters) for terms in blocks], axis=0)
+    def __init__(self, polynomials: AlloyPolynomials) -> None:
+        tables = polynomials.tables
+        orbits = [_empty_cluster(tables), *tables.terms]
+        self._polynomials = polynomials
+        self._points = np.concatenate([_pad(terms.clusters, polynomials.order) for terms in orbits])
+        self._orbit_of_cluster = np.repeat(np.arange(len(orbits)), [len(terms.clusters) for terms in orbits])
+        self._column_spans = np.array([(terms.columns.min(), terms.columns.max() + 1) for terms in orbits])
         self._table = TermTable(
-            np.concatenate([_pad(terms.functions, order) for terms in blocks]),
-            np.concatenate([terms.columns for terms in blocks]),
-            np.concatenate([terms.weights for terms in blocks]),
-            self._products,
-            tables.lattice.n_species - 1,
-            variables.of_site,
-            variables.monomials.times,
+            orbit_starts=np.cumsum([0, *(len(terms.columns) for terms in orbits)]),
+            orders=np.array([terms.clusters.shape[1] for terms in orbits]),
+            functions=np.concatenate([_pad(terms.functions, polynomials.order) for terms in orbits]),
+            columns=np.concatenate([terms.columns for terms in orbits]),
+            weights=np.concatenate([terms.weights for terms in orbits]),
+            products=_product_table(tables),
+            n_functions=tables.lattice.n_species - 1,
+            variables=polynomials.of_site,
+            times=polynomials.monomials.times,
         )
 
     def average(self, cells: list[tuple[Array, Array, Array]]) -> Array:
         """D over cells, given size by size as their forms, their shares and the moments of their sites."""
-        met = [[self._meet(hnf) for hnf in hnfs] for hnfs, _, _ in cells]
-        # A cluster's derivatives depend only on how it wraps and meets T, which repeats from cell to cell.
-        cases = np.concatenate([cases for same_size in met for _, cases in same_size])
-        mixer = np.random.default_rng(0).integers(2**63, size=cases.shape[1])
-        _, first, pieces = np.unique(cases @ mixer, return_index=True, return_inverse=True)
-        derivatives = Derivatives(*_differentiate(self._table, cases[first]))
+        hnfs, shares, moments = zip(*cells)
+        placed = [self._place(hnf) for hnf in np.concatenate(hnfs)]
+        derivatives, orbit_of_case, counts = self._count_cases(placed)
+        n_sets = [len(cell.overlaps.weights) for cell in placed]
+        weights = np.concatenate([cell.overlaps.weights for cell in placed]) * np.repeat(np.concatenate(shares), n_sets)
+        sizes = np.repeat(np.repeat(np.arange(len(hnfs)), [len(same) for same in hnfs]), n_sets)
+        kinds, kind_of_set = np.unique(np.vstack([cell.overlaps.kinds for cell in placed]), axis=0, return_inverse=True)
 
-        upper = np.zeros((len(self._variables.tables),) * 2)
-        with progress_bar('Domain matrix', len(pieces)) as bar:
-            for same_size, (_, shares, moments) in zip(met, cells):
-                couplings = {}
-                for (overlaps, _), share in zip(same_size, shares):
-                    own, pieces = np.split(pieces, [overlaps.bounds[-1]])
-                    cuts = np.flatnonzero(np.diff(overlaps.kinds, axis=0, prepend=-2, append=-2).any(axis=1))
-                    for start, end in zip(cuts, cuts[1:]):
-                        kind = tuple(group for group in overlaps.kinds[start].tolist() if group >= 0)
-                        if kind not in couplings:
-                            couplings[kind] = self._coupling(kind, moments)
-                        bounds, weights = (overlaps.bounds[start : end + 1], share * overlaps.weights[start:end])
-                        _accumulate(derivatives, own, bounds, weights, couplings[kind], upper, not kind)
-                    bar.update(len(own))
+        upper = np.zeros((len(self._polynomials.tables),) * 2)
+        with progress_bar('Domain matrix', len(kinds)) as bar:
+            for index, kind in enumerate(kinds):
+                own = np.flatnonzero(kind_of_set.ravel() == index)
+                used_sizes, own_sizes = np.unique(sizes[own], return_inverse=True)
+                groups = kind[kind >= 0]
+                couplings = np.array([self._coupling(groups, moments[size]) for size in used_sizes], order='C')
+                spans = np.column_stack([self._column_spans, self._count_codes(groups)])[orbit_of_case]
+                add_sets(SharedSets(counts[own], weights[own], own_sizes), couplings, derivatives, spans, upper)
+                bar.update()
         upper[0, 0] = 1
-        return upper + np.triu(upper, 1).T
+        return np.triu(upper) + np.triu(upper, 1).T
 
-    def _meet(self, hnf: Array) -> tuple[ClusterOverlaps, Array]:
-        """A cell's meetings, and for each the case that :func:`_differentiate` takes."""
-        region = self._variables.region
-        sites = locate_points(hnf, self._points.reshape(-1, 4), len(region.lattice))[0].reshape(len(self._points), -1)
-        overlaps = find_overlaps(region, hnf, sites, np.ascontiguousarray(self._spans[:, 2]))
-        first_places = np.argmax(sites[:, :, None] == sites[:, None], axis=2)
-        clusters = np.hstack([self._spans, self._points[..., 0], first_places])
-        return overlaps, np.hstack([clusters[overlaps.clusters], overlaps.places])
+    def _place(self, hnf: Array) -> _Cell:
+        region = self._polynomials.region
+        sites, first_places = wrap_clusters(hnf, self._points, len(region.lattice))
+        return _Cell(first_places, find_overlaps(region, hnf, sites, first_places))
 
-    def _coupling(self, kind: tuple[int, ...], moments: Array) -> Array:
-        """W for shared sites in these groups: the mean of Π cov(a, b) times two monomials of the other sites."""
-        variables, monomials = self._variables, self._variables.monomials
-        table = moments[None, None]
-        for step, group in enumerate(kind, 1):
-            site = variables.region.groups[group].sites[0]
-            own = np.flatnonzero(variables.group == group)
-            products = self._products[site, 1 : len(own) + 1, 1 : len(own) + 1, : len(own) + 1]
-            lower = np.arange(monomials.count(monomials.degree - 2 * step))
-            once = monomials.times[lower][:, own]
-            covariances = table[..., np.column_stack([lower, once])] @ products.reshape(-1, len(own) + 1).T
-            covariances -= table[..., monomials.times[once][..., own].reshape(len(lower), -1)]
-            side = len(table) * len(own)
-            covariances = covariances.reshape(*covariances.shape[:3], len(own), len(own))
-            table = covariances.transpose(0, 3, 1, 4, 2).reshape(side, side, len(lower))
-        rest = np.arange(monomials.count(variables.order - len(kind)))
-        side = len(table) * len(rest)
-        return np.ascontiguousarray(table[..., monomials.products(rest, rest)].transpose(2, 0, 3, 1)).reshape(
-            side, side
+    def _count_cases(self, placed: list[_Cell]) -> tuple[Derivatives, Array, csr_array]:
+        """The derivatives and the orbit of each case, and how often each set of each cell meets each case.
+
+        A cluster's derivatives depend only on how it wraps and where it holds T, which repeats from cell to cell.
+        """
+        clusters = np.concatenate([cell.overlaps.clusters for cell in placed])
+        cases = Cases(
+            orbits=self._orbit_of_cluster[clusters],
+            basis_sites=self._points[..., 0].astype(np.int32)[clusters],
+            first_places=np.vstack([cell.first_places[cell.overlaps.clusters] for cell in placed]),
+            shared_places=np.vstack([cell.overlaps.places for cell in placed]),
         )
+        cases, case_of_overlap = _distinct_cases(cases)
+        derivatives = differentiate(self._table, cases)
+        # Cases that an orbit's symmetry relates have the same derivatives.
+        case_of_overlap = _representatives(derivatives, cases.orbits)[case_of_overlap]
+        set_starts = np.cumsum([0, *(len(cell.overlaps.weights) for cell in placed)])
+        set_of_overlap = np.concatenate([cell.overlaps.sets + start for cell, start in zip(placed, set_starts)])
+        shape = (set_starts[-1], len(cases.orbits))
+        return derivatives, cases.orbits, csr_array((np.ones(len(clusters)), (set_of_overlap, case_of_overlap)), shape)
+
+    def _count_codes(self, groups: Array) -> Array:
+        """How many codes the derivatives of each orbit may use, for shared sites in these groups."""
+        polynomials = self._polynomials
+        n_shared_codes = int(np.prod(np.bincount(polynomials.group, minlength=groups.max(initial=0) + 1)[groups]))
+        n_monomials = [polynomials.monomials.count(order - len(groups)) for order in self._table.orders.tolist()]
+        return n_shared_codes * np.array(n_monomials)
+
+    def _coupling(self, groups: Array, moments: Array) -> Array:
+        """W for shared sites in these groups: the mean of Π cov(a, b) times two monomials of the other sites."""
+        polynomials = self._polynomials
+        monomials = polynomials.monomials
+        table = moments[None, None]
+        for n_shared, group in enumerate(groups, 1):
+            table = self._share_site(table, group, monomials.degree - 2 * n_shared)
+        others = np.arange(monomials.count(polynomials.order - len(groups)))
+        side = len(others) * len(table)
+        return table[..., monomials.products(others, others)].transpose(2, 0, 3, 1).reshape(side, side)
+
+    def _share_site(self, table: Array, group: int, degree: int) -> Array:
+        """Extend ``table[functions on T, functions on T, monomial]`` by a shared site, for monomials to ``degree``.
+
+        The new factor is cov(a, b) = ⟨ab⟩ − ⟨a⟩⟨b⟩, in which the product ab is a sum of single functions.
+        """
+        polynomials = self._polynomials
+        times = polynomials.monomials.times
+        variables = np.flatnonzero(polynomials.group == group)
+        n_functions = len(variables)
+        site = polynomials.region.groups[group].sites[0]
+        products = self._table.products[site, 1 : n_functions + 1, 1 : n_functions + 1, : n_functions + 1]
+
+        monomials = np.arange(polynomials.monomials.count(degree))
+        times_one = times[monomials][:, variables]
+        times_two = times[times_one][..., variables].reshape(len(monomials), -1)
+        covariances = table[..., np.column_stack([monomials, times_one])] @ products.reshape(-1, n_functions + 1).T
+        covariances -= table[..., times_two]
+        covariances = covariances.reshape(len(table), len(table), len(monomials), n_functions, n_functions)
+        side = len(table) * n_functions
+        return covariances.transpose(0, 3, 1, 4, 2).reshape(side, side, len(monomials))
+
+
+def _empty_cluster(tables: ClusterTables) -> Terms:
+    """Column 0 as an orbit like the others: the constant function on one site."""
+    cluster = np.zeros((1, 1, 4), dtype=np.int64)
+    cluster[0, 0, 0] = np.argmax(tables.lattice.n_species)
+    return Terms(cluster, np.zeros((1, 1), dtype=np.int64), np.zeros(1, dtype=np.int64), np.ones(1))
 
 
 def _pad(array: Array, order: int) -> Array:
-    return array[:, np.minimum(np.arange(order), array.shape[1] - 1)]
+    """Repeat the last site of each cluster or term, up to ``order`` sites."""
+    return np.take(array, np.arange(order), axis=1, mode='clip')
 
 
-@compiled
-def _differentiate(table: TermTable, cases: Array) -> tuple[Array, Array, Array, Array]:
-    """One cluster's derivatives with respect to the functions on T, for each case.
-
-    A case lists the cluster's first and last term and its order; its basis sites; for each of its sites the
-    first place that holds the same one; and the places of T. A code is the monomial that the other sites
-    leave, then the functions on T.
-    """
-    most, widest = table.functions.shape[1], table.products.shape[1]
-    bounds, n_entries = np.zeros(len(cases) + 1, dtype=np.int64), 0
-    columns, codes, amounts = np.zeros(1024, dtype=np.uint32), np.zeros(1024, dtype=np.uint32), np.zeros(1024)
-    capacity = widest ** (most // 2) + 1
-    partial, shares = np.zeros((2, capacity, 2), dtype=np.int64), np.zeros((2, capacity))
-    factors, strides = np.zeros((2, widest)), np.zeros(most, dtype=np.int64)
-    for index in range(len(cases)):
-        case = cases[index]
-        order, basis, firsts, places = case[2], case[3:], case[3 + most :], case[3 + 2 * most :]
-        stride = 1
-        for q in range(most):
-            strides[q] = 0
-        for k in range(most - 1, -1, -1):
-            if places[k] >= 0:
-                strides[places[k]] = stride
-                stride *= table.n_functions[basis[places[k]]]
-
-        for term in range(case[0], case[1]):
-            side, count = 0, 1
-            partial[0, 0, 0], partial[0, 0, 1], shares[0, 0] = 0, 0, table.weights[term]
-            for q in range(order):
-                if firsts[q] != q:
-                    continue
-                # The functions that wrap onto this site multiply to a sum of single ones.
-                for h in range(widest):
-                    factors[0, h] = h == table.functions[term, q]
-                for later in range(q + 1, order):
-                    if firsts[later] == q:
-                        for h in range(widest):
-                            factors[1, h], factors[0, h] = factors[0, h], 0.0
-                        for f in range(widest):
-                            for h in range(widest if factors[1, f] else 0):
-                                factors[0, h] += (
-                                    factors[1, f] * table.products[basis[q], f, table.functions[term, later], h]
-                                )
-                grown = 0
-                for h in range(int(strides[q] > 0), widest):
-                    for k in range(count if abs(factors[0, h]) > 1e-13 else 0):
-                        code, monomial = partial[side, k, 0], partial[side, k, 1]
-                        if strides[q] > 0:
-                            code += strides[q] * (h - 1)
-                        elif h > 0:
-                            monomial = table.times[monomial, table.variables[basis[q], h]]
-                        partial[1 - side, grown, 0], partial[1 - side, grown, 1] = code, monomial
-                        shares[1 - side, grown] = shares[side, k] * factors[0, h]
-                        grown += 1
-                side, count = 1 - side, grown
-            while n_entries + count > len(amounts):
-                columns, codes = np.concatenate((columns, columns)), np.concatenate((codes, codes))
-                amounts = np.concatenate((amounts, amounts))
-            for k in range(count):
-                columns[n_entries], amounts[n_entries] = table.columns[term], shares[side, k]
-                codes[n_entries] = partial[side, k, 0] + stride * partial[side, k, 1]
-                n_entries += 1
-        bounds[index + 1] = n_entries
-    return bounds, columns, codes, amounts
+def _product_table(tables: ClusterTables) -> Array:
+    """``TermTable.products``."""
+    products = np.zeros((*tables.point_functions.shape, tables.point_functions.shape[1]))
+    for site, size in enumerate(tables.lattice.n_species):
+        functions = tables.point_functions[site, :size, :size]
+        products[site, :size, :size, :size] = (functions[:, None] * functions) @ np.linalg.inv(functions)
+    products[np.abs(products) < ROUNDING] = 0
+    return products
 
 
-@compiled
-def _accumulate(
-    derivatives: Derivatives,
-    pieces: Array,
-    bounds: Array,
-    weights: Array,
-    coupling: Array,
-    upper: Array,
-    is_empty_set: bool,
-) -> None:
-    """Add J W Jᵀ to the upper triangle of D, for sets that share one W."""
-    rows, columns = np.zeros(len(upper), dtype=np.uint32), np.zeros(len(upper), dtype=np.uint32)
-    for index in range(len(weights)):
-        own = pieces[bounds[index] : bounds[index + 1]]
-        widths = np.zeros(len(upper), dtype=np.uint32)
-        for piece in own:
-            for entry in range(np.uint64(derivatives.bounds[piece]), np.uint64(derivatives.bounds[piece + 1])):
-                column = derivatives.columns[entry]
-                widths[column] = max(widths[column], derivatives.codes[entry] + 1)
-        n_rows = 0
-        for column in range(len(upper)):
-            rows[column], columns[n_rows] = n_rows, column
-            n_rows += widths[column] > 0
-        jacobian = np.zeros((n_rows, len(coupling)))
-        for piece in own:
-            for entry in range(np.uint64(derivatives.bounds[piece]), np.uint64(derivatives.bounds[piece + 1])):
-                jacobian[rows[derivatives.columns[entry]], derivatives.codes[entry]] += derivatives.amounts[entry]
-
-        # Rows of low order end early, so each panel of rows is multiplied only as far as it reaches.
-        coupled = np.empty((n_rows, len(coupling)))
-        for start in range((n_rows - 1) // PANEL * PANEL, -1, -PANEL):
-            end, width = min(start + PANEL, n_rows), 0
-            for a in range(start, end):
-                width = max(width, widths[columns[a]])
-            panel = _leading(jacobian[start:end], width)
-            np.dot(panel, coupling[:width], coupled[start:end])
-            block = np.dot(panel, _leading(coupled[start:], width).T)
-            for a in range(start, end):
-                target, source = upper[columns[a]], block[a - start]
-                for b in range(np.uint64(a), np.uint64(n_rows)):
-                    target[columns[b]] += weights[index] * source[b - np.uint64(start)]
-                if is_empty_set:
-                    upper[0, columns[a]] += weights[index] * coupled[a, 0]
+def _distinct_cases(cases: Cases) -> tuple[Cases, Array]:
+    """The distinct cases, in order of orbit, and for each given case its index among those."""
+    examples, classes = distinct_rows(cases.orbits, *cases.basis_sites.T, *cases.first_places.T, *cases.shared_places.T)
+    order = np.argsort(cases.orbits[examples], kind='stable')
+    return Cases(*(field[examples[order]] for field in cases)), np.argsort(order)[classes]
 
 
-@compiled
-def _leading(matrix: Array, width: int) -> Array:
-    """The first columns of a matrix, contiguous."""
-    if width == matrix.shape[1]:
-        return matrix
-    part = np.empty((len(matrix), width))
-    for a in range(len(matrix)):
-        for b in range(width):
-            part[a, b] = matrix[a, b]
-    return part
+def _representatives(derivatives: Derivatives, orbits: Array) -> Array:
+    """For each case, the one that stands for all cases of its orbit with the same derivatives."""
+    amounts = np.rint(derivatives.amounts / RESOLUTION).astype(np.int64)
+    running = np.zeros(len(amounts) + 1, dtype=np.uint64)
+    np.cumsum(hash_integers(derivatives.columns, derivatives.codes, amounts), out=running[1:])
+    examples, classes = distinct_rows(orbits, np.diff(running[derivatives.bounds]))
+    return examples[classes]
