@@ -28,8 +28,8 @@ N_STRONGEST, WEAKEST_INTENSITY = 48, 0.25
 TYPICAL_DISPLACEMENT, CLOSEST_PLANES = 0.4, 1.0
 # Reflections fix a cell well if each leaves the span of the others by at least this sine.
 LEAST_SINE = 0.5
-# The atoms are binned on a grid with this many points per wavelength, and this many at most.
-BINS_PER_WAVE, MAX_BINS = 4, 20_000_000
+# These bound the memory: the reflections of one cell, and the atoms whose phases are held together.
+MAX_REFLECTIONS, ATOMS_AT_ONCE = 2_000_000, 128
 
 
 class Frame(NamedTuple):
@@ -121,7 +121,7 @@ def _lowest_reflections(own: Array) -> Array:
 def _shell(vectors: Array, bounds: Array) -> Array:
     """The Miller indices of all reflections with a wavenumber between two bounds."""
     reach = np.floor(bounds[1] * np.linalg.norm(vectors, axis=1)).astype(int)
-    if np.prod(BINS_PER_WAVE * reach + 1.0) > MAX_BINS:
+    if np.prod(2.0 * reach + 1) > MAX_REFLECTIONS:
         raise ValueError('its cell is too large to search for its orientation; give it in that of the parent cell')
     indices = np.indices(2 * reach + 1).reshape(len(vectors), -1).T - reach
     lengths = _wavenumbers(indices, vectors)
@@ -130,11 +130,21 @@ def _shell(vectors: Array, bounds: Array) -> Array:
 
 def _intensities(vectors: Array, positions: Array, weights: Array, indices: Array) -> Array:
     """The squared structure factor of each reflection, which is 1 where all the weight scatters in phase."""
-    bins = BINS_PER_WAVE * np.abs(indices).max(axis=0, initial=0) + 1
-    places = np.rint(positions @ np.linalg.pinv(vectors) * bins).astype(np.int64) % bins
-    density = np.zeros(bins, dtype=np.float32)
-    np.add.at(density, tuple(places.T), weights / weights.sum())
-    return np.abs(np.fft.fftn(density)[tuple(indices.T)]) ** 2
+    reach = np.abs(indices).max(axis=0, initial=0)
+    scaled = positions @ np.linalg.pinv(vectors)
+    factors = np.zeros(2 * reach + 1, dtype=complex)
+    for start in range(0, len(scaled), ATOMS_AT_ONCE):
+        atoms = slice(start, start + ATOMS_AT_ONCE)
+        # An atom's phase is a product over the axes, so the sum over the atoms is a product of matrices.
+        *others, last = (
+            np.exp(2j * np.pi * np.outer(np.arange(-most, most + 1), along))
+            for most, along in zip(reach, scaled[atoms].T)
+        )
+        product = weights[atoms] / weights.sum()
+        for phases in others:
+            product = product[..., None, :] * phases
+        factors += product @ last.T
+    return np.abs(factors[tuple((indices + reach).T)]) ** 2
 
 
 def _strong_candidates(sites: Sites, frame: Frame, ratios: Array) -> tuple[Array, list[Array]]:

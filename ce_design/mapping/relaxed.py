@@ -35,6 +35,8 @@ from ce_design.mapping.sites import Sites
 
 # A second reading is a rival if its misfit is within this factor, plus this margin, of the best.
 RIVAL_FACTOR, RIVAL_MARGIN = 1.15, 2e-3
+# So is one that differs by no more than the usual strain, unless its misfit is this many times the best.
+UNRELAXED_FACTOR = 2.0
 # A structure that fits this well where it is needs no search of other orientations.
 GOOD_MISFIT = 0.1
 # Most cells are strained less than this, so a narrow search comes first.
@@ -220,10 +222,11 @@ class _Search:
                 'it is off the lattice: no supercell fits it in any orientation, and `limits` allows '
                 f'strain={self._limits.strain:g}'
             )
-        whole = [reading for reading in rivals if not reading.n_flaws]
-        if not whole:
-            raise ValueError(f'it is off the lattice: at best, {self._fault(rivals[0])}')
+        best = min(rivals, key=lambda reading: reading.misfit)
+        if best.n_flaws:
+            raise ValueError(f'it is off the lattice: at best, {self._fault(best)}')
 
+        whole = [reading for reading in rivals if not reading.n_flaws]
         chosen, is_hinted = whole[0], False
         if hint is not None:
             hinted = np.flatnonzero(structure_keys(as_pool(self._sites, whole)) == structure_keys(hint)[0])
@@ -250,7 +253,11 @@ class _Search:
 
 
 def _rival_limit(misfit: float) -> float:
-    return RIVAL_FACTOR * misfit + RIVAL_MARGIN
+    """The largest misfit of a rival to a reading with this one."""
+    # A tetragonal lattice that is nearly cubic fits in three ways, and the usual strain can favour a wrong one.
+    # A structure that has hardly relaxed has no such strain.
+    within_usual_strain = min(np.hypot(misfit, USUAL_STRAIN), UNRELAXED_FACTOR * misfit)
+    return max(RIVAL_FACTOR * misfit, within_usual_strain) + RIVAL_MARGIN
 
 
 def as_pool(sites: Sites, readings: list[Reading]) -> StructurePool:

@@ -85,14 +85,19 @@ class Sites:
         """Each site's spacing in Å: the distance to the nearest site that takes the same element."""
         spacings = np.empty(len(self.lattice))
         for site, distances, alike in self._surroundings():
-            spacing = distances[alike].min(initial=np.inf)
-            too_close = alike & (distances < ROOM_OF_ALTERNATIVES)
-            alternatives = ~(self.never_vacant[site] & self.never_vacant[self._image_sites])
-            if np.any(too_close & alternatives):
-                spacing = ROOM_OF_ALTERNATIVES
+            spacing = ROOM_OF_ALTERNATIVES if self._has_alternatives[site] else distances[alike].min(initial=np.inf)
             spacings[site] = min(spacing, max(MAX_SPACING_IN_BONDS * distances.min(), ORDINARY_SPACING))
         # A particle of one site has no neighbour.
         return np.where(np.isfinite(spacings), spacings, ORDINARY_SPACING)
+
+    @cached_property
+    def _has_alternatives(self) -> Array:
+        """Whether each site is one of several close ones for the same atom, as split and interstitial sites are."""
+        found = np.empty(len(self.lattice), dtype=bool)
+        for site, distances, alike in self._surroundings():
+            both_filled = self.never_vacant[site] & self.never_vacant[self._image_sites]
+            found[site] = np.any(alike & ~both_filled & (distances < ROOM_OF_ALTERNATIVES))
+        return found
 
     @cached_property
     def element_spacings(self) -> Array:
@@ -106,9 +111,9 @@ class Sites:
 
     @cached_property
     def bonds(self) -> Pairs:
-        """The pairs of sites that are each among the other's nearest."""
+        """The pairs of sites that are each among the other's nearest. An atom with alternatives has no fixed bonds."""
         reach = NEIGHBOUR_SHELL * np.array([distances.min() for _, distances, _ in self._surroundings()])
-        reach = np.where(np.isfinite(reach), reach, 0)
+        reach = np.where(np.isfinite(reach) & ~self._has_alternatives, reach, 0)
         return self._pairs(
             distances <= np.minimum(reach[site], reach[self._image_sites])
             for site, distances, _ in self._surroundings()

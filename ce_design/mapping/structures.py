@@ -15,7 +15,7 @@ from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.pool import StructurePool
 from ce_design.lattice.site_settings import build_constraints, read_settings
 from ce_design.mapping.cell_matching import periodic_frame
-from ce_design.mapping.ideal import EXACT, ON_LATTICE, read_ideal
+from ce_design.mapping.ideal import EXACT, FARTHEST, ON_LATTICE, read_ideal
 from ce_design.mapping.limits import MappingLimits, Relaxation, check_limits
 from ce_design.mapping.relaxed import MAX_ATOMS, as_pool, map_relaxed
 from ce_design.mapping.sites import get_sites
@@ -138,8 +138,9 @@ def _set_aside_real_ones(
 
 
 def _map_one(lattice: Lattice, structure: Atoms, hint: Atoms | None, limits: MappingLimits) -> Match:
-    if not np.isfinite(structure.positions).all() or not np.isfinite(structure.cell.array).all():
-        raise ValueError('its positions or cell hold NaN or infinity')
+    coordinates = np.concatenate([structure.positions, structure.cell.array])
+    if not np.all(np.abs(coordinates) < FARTHEST):
+        raise ValueError(f'its positions or cell hold NaN, infinity or lengths beyond {FARTHEST:,.0f} Å')
     present = np.flatnonzero(structure.numbers)
     if not 0 < len(present) <= MAX_ATOMS:
         raise ValueError(f'it is off the ideal lattice with {len(present)} atoms, and mapping takes 1 to {MAX_ATOMS}')
