@@ -77,11 +77,13 @@ def find_overlaps(region: Region, hnf: Array, sites: Array, first_places: Array)
 
 def _merge_rotations(sets: Array, weights: Array, permutations: Array) -> Array:
     """Give the first of the sets that the cell's symmetry relates all of their weight."""
-    # A sum of random numbers, one per site, tells sets apart in any order. The last one serves the padding.
-    words = np.random.default_rng(0).integers(2**63, size=permutations.shape[1])
+    # A sum of random numbers, one per site, tells sets apart in any order. A last zero serves the padding.
+    words: Array = np.random.default_rng(0).integers(2**63, size=permutations.shape[1], dtype=np.int64)
     moved_words = np.column_stack([words[permutations], np.zeros(len(permutations), dtype=np.int64)])
-    least_images = sum(moved_words[:, sites] for sites in sets.T).min(axis=0)
-    _, leaders, classes = np.unique(least_images, return_index=True, return_inverse=True)
+    images = np.zeros((len(permutations), len(sets)), dtype=np.int64)
+    for sites in sets.T:
+        images += moved_words[:, sites]
+    _, leaders, classes = np.unique(images.min(axis=0), return_index=True, return_inverse=True)
     return np.bincount(leaders[classes], weights, len(sets))
 
 
