@@ -1,8 +1,7 @@
 """A verdict on a set of training structures that a user already has."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement, product
-from math import comb, prod
 
 import numpy as np
 import pandas as pd
@@ -11,25 +10,41 @@ from scipy.sparse.csgraph import connected_components
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import list_some
-from ce_design._support.reports import Report
-from ce_design.adapters.cluster_tables import ClusterTables
-from ce_design.compositions.region import describe_region
-from ce_design.domains.exact.moments import AlloyPolynomials
+from ce_design._support.reports import Report, format_number
+from ce_design.design.design import uncertainty_in_mev
+from ce_design.fitting.width.verdict import CutoffVerdict
+from ce_design.lattice.equivalence import first_equivalents
 from ce_design.lattice.pool import StructurePool
-from ce_design.linear_model.tau import Information
-from ce_design.search.problem import RowPool
+from ce_design.linear_model.factors import compress
+from ce_design.linear_model.hashing import hash_rows
+from ce_design.linear_model.tau import LEAK_TOLERANCE, Information, Objective
+from ce_design.linear_model.updates import TrackedRows
+from ce_design.search.problem import RowPool, largest
 
 # A structure is redundant if the set does without it at a rise in τ below this share of 1/n.
 REDUNDANT_SHARE = 0.1
-MAX_GRID = 1500
+# A structure whose leverage is closer to 1 is the only one to measure some direction.
+LEAST_SLACK = 1e-6
+# Each pass over the pool tries this many candidates for each direction of the gaps, and this many more.
+TRIED_PER_DIRECTION, LEAST_TRIED = 2, 300
+# A printed audit lists this many gaps. Of a longer table than this it shows so many rows, from the best to the worst.
+GAPS_SHOWN, LONGEST_TABLE, SAMPLE_LENGTH = 8, 11, 7
 
 
 @dataclass(frozen=True)
 class Gap:
     """Parameters that the data cannot determine, and candidates that would.
 
-    One parameter alone is unmeasured; several cannot be told apart. ``fixes`` are indices into the
-    candidates, and ``closable`` says whether they close the gap fully.
+    Attributes
+    ----------
+    parameters
+        Their columns in the cluster vector. One parameter alone is unmeasured; several cannot be told apart.
+    names
+        Their orbits in words.
+    fixes
+        The indices of candidates that measure them.
+    closable
+        Whether those candidates close the gap fully.
     """
 
     parameters: tuple[int, ...]
@@ -51,10 +66,14 @@ class Audit(Report):
 
     Attributes
     ----------
+    n_structures
+        The number of structures, without those of weight zero.
     tau
         τ for the designer's domain and prior.
     rank
         The rank of the cluster vectors alone; least squares needs ``n_parameters``.
+    n_parameters
+        The number of parameters of the cluster space.
     gaps
         The orbits that are unmeasured or cannot be told apart.
     duplicates
@@ -65,6 +84,10 @@ class Audit(Report):
         How many more candidates halve τ, or make it finite; ``None`` if the candidates cannot.
     tau_by_composition
         τ of random alloys over a grid of compositions.
+    sigma
+        The designer's noise in eV per site, if it has one.
+    cutoffs
+        What the values say of the cutoffs, if the audit was given a fit and that can tell.
     """
 
     n_structures: int
@@ -76,6 +99,13 @@ class Audit(Report):
     redundant: tuple[int, ...]
     n_to_halve_tau: int | None
     tau_by_composition: pd.DataFrame
+    sigma: float | None = None
+    cutoffs: CutoffVerdict | None = None
+
+    @property
+    def error_mev(self) -> float | None:
+        """σ√τ, the RMS uncertainty over the domain in meV per site; ``None`` without a ``sigma``."""
+        return None if self.sigma is None else float(uncertainty_in_mev(self.sigma, self.tau))
 
     @property
     def unmeasured(self) -> list[str]:
@@ -88,94 +118,115 @@ class Audit(Report):
         return [gap.names for gap in self.gaps if len(gap.names) > 1]
 
     def to_dataframe(self) -> pd.DataFrame:
-        """τ against composition."""
+        """Tabulate τ against composition.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A copy of ``tau_by_composition``: a column for each site fraction, and ``tau``.
+        """
         return self.tau_by_composition.copy()
 
     def _facts(self) -> list[tuple[str, str]]:
+        facts = [('structures', str(self.n_structures)), ('tau', format_number(self.tau))]
+        if self.error_mev is not None:
+            facts.append(('uncertainty', f'{format_number(self.error_mev, 3)} meV per site'))
+        facts.append(('rank', f'{self.rank} of {self.n_parameters}'))
+        facts += [('gap', str(gap)) for gap in self.gaps[:GAPS_SHOWN]]
+        if len(self.gaps) > GAPS_SHOWN:
+            facts.append(('more gaps', str(len(self.gaps) - GAPS_SHOWN)))
+        facts.append(('duplicates', list_some([f'{later} = {first}' for later, first in self.duplicates.items()])))
+        facts.append(('redundant', list_some(self.redundant)))
         more = f'{self.n_to_halve_tau} more structures' if self.n_to_halve_tau else 'out of reach with these candidates'
-        gaps = [('gap', str(gap)) for gap in self.gaps[:8]]
-        return [
-            ('structures', str(self.n_structures)),
-            ('tau', f'{self.tau:.4g}'),
-            ('rank', f'{self.rank} of {self.n_parameters}'),
-            *gaps,
-            *([('more gaps', str(len(self.gaps) - len(gaps)))] if len(self.gaps) > len(gaps) else []),
-            ('duplicates', list_some([f'{later} = {first}' for later, first in self.duplicates.items()])),
-            ('redundant', list_some(self.redundant)),
-            ('to halve tau' if self.tau < np.inf else 'to a finite tau', more),
-        ]
+        facts.append(('to halve tau' if self.tau < np.inf else 'to a finite tau', more))
+        if self.cutoffs is not None:
+            facts.append(('cutoffs', self.cutoffs.summary))
+        return facts
 
     def _table(self) -> pd.DataFrame:
         table = self.tau_by_composition
-        return (
-            table if len(table) <= 11 else table.sort_values('tau').iloc[np.linspace(0, len(table) - 1, 7).astype(int)]
-        )
+        if len(table) <= LONGEST_TABLE:
+            return table
+        return table.sort_values('tau').iloc[np.linspace(0, len(table) - 1, SAMPLE_LENGTH).astype(int)]
 
 
-def find_gaps(tables: ClusterTables, data: Array, candidates: RowPool, prices: Array) -> tuple[Gap, ...]:
-    """Group the parameters by the unmeasured directions that mix them."""
-    null_space = Information(data).null_space
-    mixed = np.abs(null_space @ null_space.T) > 1e-7
-    labels = connected_components(mixed, directed=False)[1]
-    leaks = np.vstack([null_space[:0], *(chunk @ null_space for chunk in candidates.chunks())])
+def find_gaps(names: Sequence[str], data: Information, candidates: RowPool, costs: Array) -> tuple[Gap, ...]:
+    """Group the parameters by the unmeasured directions that mix them, and find candidates that measure those."""
+    null_space = data.null_space
+    is_mixed = np.abs(null_space @ null_space.T) > LEAK_TOLERANCE
+    labels = connected_components(is_mixed, directed=False)[1]
+    # With the default cost, this is the number of atoms.
+    sizes = np.cbrt(np.maximum(costs, 1))
+    useful = _reach_into(null_space, candidates, sizes)
+    leaks = candidates[useful] @ null_space
     gaps = []
-    for label in np.unique(labels[mixed.diagonal()]):
+    for label in np.unique(labels[is_mixed.diagonal()]):
         parameters = np.flatnonzero(labels == label)
+        # A direction lies wholly inside a group or outside it, so the singular values are 1 or 0.
         _, values, directions = np.linalg.svd(null_space[parameters], full_matrices=False)
-        own = leaks @ directions[values > 0.5].T
-        own[np.abs(own) < 1e-8] = 0
-        fixes = np.zeros(0, dtype=int)
-        if own.any():
-            # Pivoting picks the candidates that reach furthest into the gap for their cost.
-            order = qr((own / np.cbrt(np.maximum(prices, 1))[:, None]).T, mode='r', pivoting=True)[1]
-            fixes = candidates.available[order[: np.linalg.matrix_rank(own[order[: own.shape[1]]], 1e-7)]]
-        names = tuple(tables.names[index] for index in parameters)
-        gaps.append(Gap(tuple(parameters.tolist()), names, tuple(fixes.tolist()), len(fixes) == own.shape[1]))
+        own_leaks = leaks @ directions[values > 0.5].T
+        fixes = candidates.available[useful[_pick_independent(own_leaks, sizes[useful])]]
+        gaps.append(
+            Gap(
+                parameters=tuple(parameters.tolist()),
+                names=tuple(names[index] for index in parameters.tolist()),
+                fixes=tuple(fixes.tolist()),
+                closable=len(fixes) == own_leaks.shape[1],
+            )
+        )
     return tuple(gaps)
 
 
-def find_redundant(data: Array, information: Information, domain: Array, duplicates: dict[int, int]) -> tuple[int, ...]:
-    """The duplicates, then one structure after another whose loss costs no rank and little τ."""
-    present = data.any(axis=1)
-    kept = present & ~np.isin(np.arange(len(data)), list(duplicates))
-    whitened, plain = data @ information.whitener, data @ Information(data[kept]).whitener
-    spread = information.whitener.T @ domain @ information.whitener
-    inverse = np.linalg.pinv(np.eye(len(spread)) - whitened[~kept].T @ whitened[~kept])
-    images, plain_images, tau = whitened @ inverse, plain.copy(), np.sum(inverse * spread)
-    weighted = images @ spread
-    while kept.any():
-        slack, plain_slack = 1 - np.sum(images * whitened, axis=1), 1 - np.sum(plain_images * plain, axis=1)
-        rises = np.where(
-            kept & (plain_slack > 1e-6), np.sum(images * weighted, axis=1) / np.maximum(slack, 1e-12), np.inf
-        )
-        least = np.argmin(rises)
-        if rises[least] > REDUNDANT_SHARE * tau / kept.sum():
+def _reach_into(directions: Array, candidates: RowPool, sizes: Array) -> Array:
+    """The positions of a few candidates that measure as many of these directions as the whole pool does."""
+    useful = np.zeros(0, dtype=np.int64)
+    while directions.size and len(candidates):
+        reaches = np.sqrt(candidates.squared_norms(directions))
+        reaching = np.flatnonzero(reaches > LEAK_TOLERANCE)
+        if not len(reaching):
             break
-        kept[least], tau = False, tau + rises[least]
-        steps = images @ whitened[least] / slack[least]
-        images, weighted = (images + np.outer(steps, images[least]), weighted + np.outer(steps, weighted[least]))
-        plain_images += np.outer(plain_images @ plain[least] / plain_slack[least], plain_images[least])
-    return tuple(np.flatnonzero(present & ~kept).tolist())
+        n_tried = TRIED_PER_DIRECTION * directions.shape[1] + LEAST_TRIED
+        furthest = reaching[largest(reaches[reaching] / sizes[reaching], n_tried)]
+        useful = np.union1d(useful, furthest)
+        _, values, vectors = np.linalg.svd(compress(candidates[furthest] @ directions))
+        n_measured = max(np.count_nonzero(values > LEAK_TOLERANCE), 1)
+        directions = directions @ vectors[n_measured:].T
+    return useful
 
 
-def composition_grid(tables: ClusterTables, pool: StructurePool) -> Array:
-    """An even grid of site fractions or, if the pool's sublattices are tied as by charge, its own compositions."""
-    groups = tables.lattice.active_sublattices
-    sizes = [len(group.symbols) for group in groups]
-    own = np.unique(pool.fractions(groups).round(12), axis=0)
-    if len(groups) > 1 and len(own) > 1 and np.linalg.matrix_rank(own - own[0], 1e-9) < sum(sizes) - len(sizes):
-        return own
-    steps = next(n for n in (10, 6, 4, 2, 1) if n == 1 or prod(comb(n + size - 1, n) for size in sizes) <= MAX_GRID)
-    corners = [
-        [np.bincount(c, minlength=size) / steps for c in combinations_with_replacement(range(size), steps)]
-        for size in sizes
-    ]
-    return np.array([np.concatenate(parts) for parts in product(*corners)])
+def _pick_independent(leaks: Array, sizes: Array) -> Array:
+    """The rows that span all of them. Pivoting picks those that reach furthest for their size."""
+    if not len(leaks):
+        return np.zeros(0, dtype=np.int64)
+    triangle, order = qr((leaks / sizes[:, None]).T, mode='r', pivoting=True)
+    pivots = order[: min(leaks.shape)]
+    return pivots[np.abs(triangle.diagonal()) * sizes[pivots] > LEAK_TOLERANCE]
 
 
-def tabulate_alloys(tables: ClusterTables, information: Information, fractions: Array) -> pd.DataFrame:
-    """τ of the infinite random alloy (Eq. 27) for each row of site fractions."""
-    region = describe_region(tables.lattice)
-    return region.to_dataframe(fractions).assign(
-        tau=information.variances(AlloyPolynomials(tables, region).alloy_vectors(fractions))
-    )
+def find_duplicates(pool: StructurePool, vectors: Array, is_present: Array) -> dict[int, int]:
+    """For each structure that is equivalent to an earlier one, that one. Those of weight zero do not count."""
+    present = np.flatnonzero(is_present)
+    if not len(present):
+        return {}
+    firsts = present[first_equivalents(pool.take(present), hash_rows(vectors[present]))]
+    return {int(index): int(first) for index, first in zip(present, firsts) if index != first}
+
+
+def find_redundant(objective: Objective, rows: Array, duplicates: dict[int, int]) -> tuple[int, ...]:
+    """The duplicates, then one row after another whose loss costs no rank and little τ. ``objective`` has no data."""
+    is_present = np.count_nonzero(rows, axis=1) > 0
+    is_kept = is_present.copy()
+    is_kept[list(duplicates)] = False
+    information = objective.information(rows[is_kept])
+    bayesian = TrackedRows.from_information(rows, information, objective.domain)
+    plain = TrackedRows.from_information(rows, Information(rows[is_kept]), objective.domain)
+    while is_kept.any():
+        is_spare = is_kept & (plain.leverages < 1 - LEAST_SLACK)
+        losses = np.where(is_spare, bayesian.losses(), np.inf)
+        least = int(np.argmin(losses))
+        if losses[least] > REDUNDANT_SHARE * bayesian.tau / is_kept.sum():
+            break
+        is_kept[least] = False
+        bayesian.remove(least)
+        plain.remove(least)
+    return tuple(np.flatnonzero(is_present & ~is_kept).tolist())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from ase import Atoms
@@ -15,13 +15,15 @@ from ce_design._support.checks import check_amounts, check_indices
 from ce_design.adapters.cluster_tables import ClusterTables
 from ce_design.adapters.structures import MappedStructures, Structures, put_on_lattice
 from ce_design.candidates.costs import Cost, evaluate_costs
+from ce_design.domains.base import DomainMatrix
+from ce_design.domains.defaults import domain_of_candidates
 from ce_design.lattice.equivalence import first_equivalents, structure_keys
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.hashing import hash_rows
-from ce_design.linear_model.tau import Objective
+from ce_design.linear_model.tau import Information, Objective
 from ce_design.linear_model.tolerances import SAME_HASH
 from ce_design.search.problem import RowPool
-from ce_design.search.selection import Selector
+from ce_design.search.selector import Selector
 
 Required: TypeAlias = Iterable[int | Atoms] | Structures
 
@@ -60,22 +62,34 @@ class CandidateSet:
         pool = self.mapped.pool
         return np.arange(len(pool)) if pool.settings else first_equivalents(pool, self._hashes)
 
+    def default_domain(self, base_rows: Array, has_prior: bool) -> DomainMatrix:
+        """The distinct candidates and random alloys. Without a prior, only what they and the base can measure."""
+        everything = np.arange(len(self))
+        measurable = None if has_prior else Information(RowPool(self.rows, everything).factor, base_rows)
+        is_distinct = self.classes == everything
+        return domain_of_candidates(self._tables, self.mapped.pool, self.vectors, is_distinct, measurable)
+
     def find(self, pool: StructurePool) -> Array:
         """For each structure, the index of the first equivalent candidate, or −1."""
         if not len(pool) or not len(self):
             return np.full(len(pool), -1)
         wanted = np.sort(hash_rows(self._tables.vectors(pool)))
-        near = np.flatnonzero(
-            np.searchsorted(wanted, self._hashes - SAME_HASH) < np.searchsorted(wanted, self._hashes + SAME_HASH)
-        )
-        places = dict(zip(structure_keys(self.mapped.pool.take(near)).tolist()[::-1], near[::-1]))
-        return np.array([places.get(key, -1) for key in structure_keys(pool).tolist()])
+        n_below = np.searchsorted(wanted, self._hashes - SAME_HASH)
+        n_up_to = np.searchsorted(wanted, self._hashes + SAME_HASH)
+        alike = np.flatnonzero(n_up_to > n_below)
+        firsts: dict[Any, int] = {}
+        for index, key in zip(alike.tolist(), structure_keys(self.mapped.pool.take(alike)).tolist()):
+            firsts.setdefault(key, index)
+        return np.array([firsts.get(key, -1) for key in structure_keys(pool).tolist()])
 
     def available(self, taken: StructurePool, costs: Array) -> RowPool:
-        """The cheapest candidate of each class that has no equivalent in ``taken``."""
-        order = np.lexsort([costs, self.classes])
-        cheapest = order[np.diff(self.classes[order], prepend=-1) > 0]
-        return RowPool(self.rows, np.sort(cheapest[~np.isin(self.classes[cheapest], self.find(taken))]))
+        """The cheapest candidate of each class that has no equivalent in ``taken``, and has atoms to calculate."""
+        by_class_and_cost = np.lexsort([costs, self.classes])
+        starts = np.unique(self.classes[by_class_and_cost], return_index=True)[1]
+        cheapest = np.sort(by_class_and_cost[starts])
+        is_taken = np.isin(self.classes[cheapest], self.find(taken))
+        has_atoms = self.mapped.pool.n_atoms[cheapest] > 0
+        return RowPool(self.rows, cheapest[has_atoms & ~is_taken])
 
     def make_selector(
         self, objective: Objective, base: StructurePool, cost: Cost = None, required: Required = ()
@@ -86,23 +100,27 @@ class CandidateSet:
                 'The designer has no candidates; give some, such as enumerate_candidates(cs, 8), or use generate.'
             )
         fixed, fixed_indices = self._resolve(required, base)
-        costs, known = evaluate_costs(cost, self.mapped), fixed_indices >= 0
+        is_candidate = fixed_indices >= 0
+        costs = evaluate_costs(cost, self.mapped)
         if cost is None or callable(cost):
             fixed_costs = evaluate_costs(cost, fixed)
-        elif known.all():
+        elif is_candidate.all():
             fixed_costs = costs[fixed_indices]
         else:
-            raise ValueError('A required structure is no candidate, so its cost is unknown; give cost as a function.')
-        fixed_rows = fixed.vectors(self._tables) * np.where(known, self._roots[fixed_indices], 1)[:, None]
+            raise ValueError('A required structure is no candidate, so its cost is unknown; give `cost` as a function.')
+        fixed_roots = np.where(is_candidate, self._roots[fixed_indices], 1)
+        fixed_rows = fixed.vectors(self._tables) * fixed_roots[:, None]
         left = self.available(StructurePool.join([base, fixed.pool]), costs)
 
         def picks(indices: Array) -> Picks:
-            first, rest = -1 - indices[: len(fixed)], indices[len(fixed) :]
+            # The required structures lead the design.
+            first = indices[: len(fixed)]
+            rest = left.available[indices[len(fixed) :] - len(fixed)]
             return Picks(
-                [*map(fixed.structure, first), *map(self.mapped.structure, rest)],
-                np.concatenate([fixed_indices[first], rest]),
-                np.vstack([fixed_rows[first], self.rows[rest]]),
-                np.concatenate([fixed_costs[first], costs[rest]]),
+                structures=[*map(fixed.structure, first), *map(self.mapped.structure, rest)],
+                indices=np.concatenate([fixed_indices[first], rest]),
+                rows=np.vstack([fixed_rows[first], self.rows[rest]]),
+                costs=np.concatenate([fixed_costs[first], costs[rest]]),
             )
 
         return Selector(objective, left, costs[left.available], fixed_rows, fixed_costs), picks
@@ -114,19 +132,25 @@ class CandidateSet:
             indices = self.find(mapped.pool)
         else:
             entries = list(required)
-            numbered = [not isinstance(entry, Atoms) for entry in entries]
-            numbers = check_indices([e for e, is_number in zip(entries, numbered) if is_number], len(self), 'required')
-            structures = [self.mapped.structure(e) if is_number else e for e, is_number in zip(entries, numbered)]
-            mapped = put_on_lattice(self._tables, structures, 'required')
+            places = [place for place, entry in enumerate(entries) if not isinstance(entry, Atoms)]
+            given_indices = check_indices([entries[place] for place in places], len(self), 'required')
+            for place, index in zip(places, given_indices):
+                entries[place] = self.mapped.structure(index)
+            mapped = put_on_lattice(self._tables, entries, 'required')
             indices = self.find(mapped.pool)
-            indices[numbered] = numbers
-        seen = dict.fromkeys(structure_keys(base).tolist(), 'a base structure') if len(mapped) else {}
-        for place, key in enumerate(structure_keys(mapped.pool).tolist() if len(mapped) else ()):
-            if key in seen:
-                raise ValueError(f'Entry {place} of required is equivalent to {seen[key]}; remove it from required.')
-            seen[key] = f'entry {place}'
+            indices[places] = given_indices
+        if len(mapped):
+            _check_distinct(mapped.pool, base)
         return mapped, indices
 
     @cached_property
     def _hashes(self) -> Array:
         return hash_rows(self.vectors)
+
+
+def _check_distinct(required: StructurePool, base: StructurePool) -> None:
+    seen = dict.fromkeys(structure_keys(base).tolist(), 'a base structure')
+    for place, key in enumerate(structure_keys(required).tolist()):
+        if key in seen:
+            raise ValueError(f'Entry {place} of required is equivalent to {seen[key]}; remove it from required.')
+        seen[key] = f'entry {place}'

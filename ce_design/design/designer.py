@@ -10,42 +10,40 @@ from icet import ClusterSpace
 from numpy.typing import ArrayLike
 
 from ce_design._support.arrays import Array, read_only
-from ce_design._support.checks import check_amounts, check_count, check_positive
+from ce_design._support.checks import check_amounts, check_positive
 from ce_design._support.parallel import one_thread
 from ce_design._support.seeds import Seed
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures, put_on_lattice
-from ce_design.candidates.compact_cells import Supercells, resolve_supercells
+from ce_design.candidates.compact_cells import Supercells
 from ce_design.candidates.costs import Cost, evaluate_costs
 from ce_design.candidates.distances import MinDistance
-from ce_design.candidates.sampling import build_walkers
-from ce_design.compositions.region import BySpecies, describe_region
-from ce_design.design.audit import Audit, composition_grid, find_gaps, find_redundant, tabulate_alloys
+from ce_design.compositions.region import BySpecies
+from ce_design.design.alloy_tau import tabulate_compositions, tabulate_grid
+from ce_design.design.audit import Audit, find_duplicates, find_gaps, find_redundant
 from ce_design.design.candidate_set import CandidateSet, Picks, Required
 from ce_design.design.design import Design, uncertainty_in_mev
-from ce_design.design.generation import BatchAnnealer, Budget
+from ce_design.design.generation.batch import check_setup_time, generate_batch
+from ce_design.design.settings import Settings
 from ce_design.domains.base import DomainMatrix, resolve_domain
-from ce_design.domains.crystals import locate_composition
-from ce_design.domains.defaults import domain_of_candidates, domain_of_lattice
+from ce_design.fitting.fit import Fit
 from ce_design.fitting.priors import DecayPrior, PriorLike, resolve_prior
-from ce_design.lattice.equivalence import first_equivalents, smallest_cells
 from ce_design.lattice.pool import StructurePool
-from ce_design.linear_model.hashing import hash_rows
 from ce_design.linear_model.tau import Information, Objective
-from ce_design.search.problem import RowPool
-from ce_design.search.selection import Request, Selector, search_options
-
-# How many cells `generate` proposes for a size.
-N_SHAPES = 6
+from ce_design.linear_model.updates import prefix_taus
+from ce_design.search.options import Request, SearchOptions, search_options
+from ce_design.search.selector import CurvePoint, Selector
 
 
 class TrainingSetDesigner:
-    """Chooses training structures that minimise τ = (XᵀX + Λ)⁻¹ : D (Mueller and Ceder, 2010).
+    """Chooses training structures that minimise τ = (XᵀX + Λ)⁻¹ : D (Mueller and Ceder, 2010, Eq. 21).
 
     Parameters
     ----------
+    cluster_space
+        The cluster space whose parameters the structures are to determine.
     candidates
-        The structures that :meth:`select` picks from.
+        The structures that :meth:`select` picks from: any iterable of Atoms, or a StructureContainer.
     domain
         The population to predict. By default: 90% the candidates and 10% random alloys at their
         compositions or, with no candidates, ordered structures and random alloys.
@@ -56,9 +54,32 @@ class TrainingSetDesigner:
     weights, base_weights
         The weight in the fit of each candidate and each base structure.
     sigma
-        The noise in eV per site, such as ``Fit.sigma``. It lets :meth:`select` take a target in meV.
+        The noise in eV per site, such as ``Fit.sigma``. It gives uncertainties, and allows a target, in meV.
+    settings
+        The ``Design.settings`` of an earlier round. Their ``supercells``, ``ranges``, ``charges`` and
+        ``min_distance`` are the defaults of :meth:`generate`, and narrow the default domain if there are
+        no candidates.
     n_jobs
         The number of joblib workers, for cluster vectors and annealing chains.
+
+    Attributes
+    ----------
+    cluster_space
+        A copy of the one given.
+    prior, sigma
+        As given.
+
+    Examples
+    --------
+    >>> from ase.build import bulk
+    >>> from icet import ClusterSpace
+    >>> import ce_design as cd
+    >>> cs = ClusterSpace(bulk('Ag', a=4.0), [5.0], ['Ag', 'Pd'])
+    >>> candidates = cd.enumerate_candidates(cs, 4)
+    >>> designer = cd.TrainingSetDesigner(cs, candidates)
+    >>> design = designer.select(8, random_seed=0)
+    >>> design.tau < designer.score(candidates[:8])
+    True
     """
 
     def __init__(
@@ -72,35 +93,45 @@ class TrainingSetDesigner:
         weights: ArrayLike | None = None,
         base_weights: ArrayLike | None = None,
         sigma: float | None = None,
+        settings: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self._tables = get_cluster_tables(cluster_space)
-        self.cluster_space, self.prior, self._n_jobs = cluster_space.copy(), prior, n_jobs
+        self.cluster_space = cluster_space.copy()
+        self.prior = prior
         self.sigma = None if sigma is None else check_positive(sigma, 'sigma')
+        self._n_jobs = n_jobs
+        self._settings = Settings.read(self._tables.lattice, settings or {})
         self._precision = resolve_prior(cluster_space, prior)
         self._given_domain = None if domain is None else resolve_domain(cluster_space, domain)
         self._candidates = CandidateSet(self._tables, candidates, weights, n_jobs)
-        self._hedges = isinstance(prior, DecayPrior) and weights is None
+        self._can_hedge = isinstance(prior, DecayPrior) and weights is None
         self._base, self._base_rows = self._weigh(base_structures, base_weights, 'base_structures')
 
     @cached_property
     def domain(self) -> DomainMatrix:
         """The population that τ averages over."""
-        candidates = self._candidates
         if self._given_domain is not None:
             return self._given_domain
-        if not len(candidates):
-            return domain_of_lattice(self.cluster_space)
-        everything = np.arange(len(candidates))
-        measurable = (
-            Information(self._base_rows, RowPool(candidates.rows, everything).factor) if self.prior is None else None
-        )
-        return domain_of_candidates(
-            self._tables, candidates.mapped.pool, candidates.vectors, candidates.classes == everything, measurable
-        )
+        if len(self._candidates):
+            return self._candidates.default_domain(self._base_rows, has_prior=self.prior is not None)
+        return self._settings.default_domain(self.cluster_space)
 
     def score(self, structures: Structures = (), weights: ArrayLike | None = None) -> float:
-        """τ of the base structures plus these. It is infinite if part of the domain is left unmeasured."""
+        """Compute τ of the base structures plus these.
+
+        Parameters
+        ----------
+        structures
+            Any structures on the lattice; they need not be candidates.
+        weights
+            The weight of each in the fit.
+
+        Returns
+        -------
+        float
+            τ, which has no unit. It is infinite if part of the domain is left unmeasured.
+        """
         return self._objective.tau(self._weigh(structures, weights, 'structures')[1])
 
     def tau_vs_composition(
@@ -109,15 +140,26 @@ class TrainingSetDesigner:
         compositions: Iterable[BySpecies] | None = None,
         weights: ArrayLike | None = None,
     ) -> pd.DataFrame:
-        """τ of the infinite random alloy at each composition (the paper's Fig. 1), by default on a grid."""
+        """Tabulate τ of the random alloy against its composition (Mueller and Ceder, 2010, Eq. 27 and Fig. 1).
+
+        Parameters
+        ----------
+        structures
+            The training structures, besides the base structures.
+        compositions
+            Site fractions by species, such as ``[{'Pd': 0.25}, {'Pd': 0.5}]``. By default, a grid.
+        weights
+            The weight of each structure in the fit.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column for each site fraction, and ``tau``.
+        """
         information = self._objective.information(self._weigh(structures, weights, 'structures')[1])
         if compositions is None:
-            return tabulate_alloys(
-                self._tables, information, composition_grid(self._tables, self._candidates.mapped.pool)
-            )
-        plain = describe_region(self._tables.lattice)
-        located = [locate_composition(self._tables, concentrations) for concentrations in compositions]
-        return tabulate_alloys(self._tables, information, np.vstack([r.regroup(f[None], plain) for r, f in located]))
+            return tabulate_grid(self._tables, information, self._candidates.mapped.pool, self._settings)
+        return tabulate_compositions(self._tables, information, compositions)
 
     def select(
         self,
@@ -141,7 +183,7 @@ class TrainingSetDesigner:
         n_structures
             Pick exactly this many. With a target, at most this many.
         budget
-            The most that the batch may cost.
+            The most that the batch may cost, in the unit of ``cost``.
         cost
             A function of Atoms, or one number per candidate. By default, the number of real atoms cubed.
         target_tau
@@ -157,22 +199,45 @@ class TrainingSetDesigner:
             Scales the length of the search.
         time_limit
             Seconds. The search goes on until they are up or its chains agree, so the seed no longer fixes it.
+            A limit that the set-up alone would pass is refused at once.
         n_jobs
             The number of joblib workers for the chains. It does not change the design.
+        random_seed
+            An integer or a NumPy Generator. By default one is drawn, and the design records it.
+
+        Returns
+        -------
+        Design
+            The picks, ordered so that each prefix is a good design, with their τ and its lower bound.
+
+        Examples
+        --------
+        >>> from ase.build import bulk
+        >>> from icet import ClusterSpace
+        >>> import ce_design as cd
+        >>> cs = ClusterSpace(bulk('Ag', a=4.0), [5.0], ['Ag', 'Pd'])
+        >>> candidates = cd.enumerate_candidates(cs, 4)
+        >>> designer = cd.TrainingSetDesigner(cs, candidates)
+        >>> len(designer.select(8, random_seed=0))
+        8
+        >>> designer.select(budget=200, random_seed=0).cost <= 200
+        True
         """
-        options = search_options(
-            random_seed, effort, time_limit, self._n_jobs if n_jobs is None else n_jobs, hedge and self._hedges
-        )
-        if target_mev is not None:
-            if self.sigma is None or target_tau is not None:
-                raise ValueError('target_mev needs a designer with a sigma, such as Fit.sigma, and no target_tau.')
-            target_tau = (check_positive(target_mev, 'target_mev') / 1000 / self.sigma) ** 2
-        request = Request(n_structures, budget, target_tau, by_cost=budget is not None or cost is not None)
+        options = self._options(random_seed, effort, time_limit, n_jobs, hedge)
+        request = self._request(n_structures, budget, cost, target_tau, target_mev)
+        options = options.allow_for_set_up(*self._candidates.rows.shape)
         selector, picks = self._candidates.make_selector(self._objective, self._base, cost, required)
         found = selector.select(request, options)
-        search = {name: getattr(found, name) for name in ('lower_bound', 'history', 'random_seed', 'stop_reason')}
+        mapped = self._candidates.mapped
         return self._design(
-            picks(found.indices), self.domain, settings=dict(self._candidates.mapped.pool.settings), **search
+            picks(found.indices),
+            self.domain,
+            lower_bound=found.lower_bound,
+            history=found.history,
+            random_seed=found.random_seed,
+            stop_reason=found.stop_reason,
+            settings=dict(mapped.pool.settings),
+            candidates=mapped.originals or mapped.pool,
         )
 
     def learning_curve(
@@ -185,22 +250,44 @@ class TrainingSetDesigner:
         effort: float = 0.3,
         random_seed: Seed = None,
     ) -> pd.DataFrame:
-        """τ, its lower bound and the cost of the best design for each count, or for each budget.
+        """Find the best design for each of several counts or budgets, to see how τ falls.
 
-        By default the counts run from a quarter of the number of parameters to four times that number.
-        With a ``sigma`` the table also gives σ√τ in meV.
+        Parameters
+        ----------
+        counts
+            Numbers of structures. By default they run from a quarter of the number of parameters to four
+            times that number or, with a prior and over 100 parameters, from 25 to 400.
+        budgets
+            Budgets in the unit of ``cost``, in place of the default counts.
+        cost, hedge, effort, random_seed
+            As in :meth:`select`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns ``n_structures``, ``cost``, ``tau`` and ``lower_bound`` and, for a designer with a
+            ``sigma``, ``error_mev``, which is σ√τ in meV per site.
+
+        Examples
+        --------
+        >>> from ase.build import bulk
+        >>> from icet import ClusterSpace
+        >>> import ce_design as cd
+        >>> cs = ClusterSpace(bulk('Ag', a=4.0), [5.0], ['Ag', 'Pd'])
+        >>> candidates = cd.enumerate_candidates(cs, 4)
+        >>> designer = cd.TrainingSetDesigner(cs, candidates)
+        >>> designer.learning_curve([4, 8, 16], random_seed=0)['tau'].is_monotonic_decreasing
+        True
         """
-        options = search_options(random_seed, effort, None, self._n_jobs, hedge and self._hedges)
-        selector = self._candidates.make_selector(self._objective, self._base, cost)[0]
-        curve = pd.DataFrame(
-            selector.trace(counts, budgets, options), columns=['n_structures', 'cost', 'tau', 'lower_bound']
-        )
+        options = self._options(random_seed, effort, None, None, hedge)
+        selector, _ = self._candidates.make_selector(self._objective, self._base, cost)
+        curve = pd.DataFrame(selector.trace(counts, budgets, options), columns=CurvePoint._fields)
         return curve if self.sigma is None else curve.assign(error_mev=uncertainty_in_mev(self.sigma, curve['tau']))
 
     def generate(
         self,
-        n_structures: int,
-        supercells: Supercells,
+        n_structures: int | None = None,
+        supercells: Supercells | None = None,
         *,
         ranges: BySpecies | None = None,
         charges: Mapping[str, float] | None = None,
@@ -208,96 +295,170 @@ class TrainingSetDesigner:
         reduce_cells: bool = False,
         budget: float | None = None,
         cost: Cost = None,
+        target_tau: float | None = None,
+        target_mev: float | None = None,
         hedge: bool = True,
         effort: float = 1.0,
         time_limit: float | None = None,
+        n_jobs: int | None = None,
         random_seed: Seed = None,
     ) -> Design:
         """Design the occupations of cells that are too large to enumerate.
 
+        Ctrl-C ends the search with the best design so far.
+
         Parameters
         ----------
+        n_structures
+            Generate exactly this many. With a target, at most this many.
         supercells
-            Cells as Atoms, or sizes in primitive cells, for which compact cells that alias the fewest
-            pairs are proposed. Each structure takes the cell that serves it best.
+            Cells as Atoms, or sizes in primitive cells, for which compact cells that alias the
+            fewest pairs are proposed. Each structure takes the cell that serves it best.
+            Only a designer whose ``settings`` hold cells can do without.
         ranges, charges, min_distance
             As in :func:`enumerate_candidates`. A designer with neither a domain nor candidates narrows its
-            default domain to the ranges and charges; ``Design.domain`` is the one that was used.
+            default domain to them; ``Design.domain`` is the one that was used.
         reduce_cells
             Return a structure that repeats within its supercell in its smallest cell, which is cheaper.
-        budget, cost, hedge, effort, time_limit
-            As in :meth:`select`; here ``cost`` must be a function, and ``time_limit`` only shortens.
-        """
-        options = search_options(random_seed, effort, time_limit, hedge=hedge and self._hedges)
-        count, tables = check_count(n_structures, 'n_structures'), self._tables
-        limit = Budget.create(budget, cost)
-        hnfs = resolve_supercells(tables, supercells, N_SHAPES, alias_free=True)
-        walkers = build_walkers(describe_region(tables.lattice, ranges=ranges, charges=charges), hnfs, min_distance)
-        if (ranges or charges) and self._given_domain is None and not len(self._candidates):
-            smallest = min(walkers, key=lambda walker: walker.n_active)
-            domain = domain_of_lattice(self.cluster_space, ranges, charges, smallest.supercell)
-        else:
-            domain = self.domain
-        annealer = BatchAnnealer(tables, self._objective_for(domain), walkers, self._base, count, limit, options)
-        pool, history, stop_reason = annealer.run()
-        pool = smallest_cells(pool) if reduce_cells else pool
-        return self._design(
-            Picks(list(pool), np.full(count, -1), tables.vectors(pool), limit.cost(pool)),
-            domain,
-            settings={'supercells': hnfs.tolist(), 'ranges': ranges, 'charges': charges, 'min_distance': min_distance},
-            lower_bound=None,
-            history=read_only(history),
-            random_seed=options.random_seed,
-            stop_reason=stop_reason,
-        )
+            A budget counts the whole supercells.
+        budget
+            The most that the batch may cost, in the unit of ``cost``.
+        cost
+            A function of Atoms. By default, the number of real atoms cubed.
+        target_tau
+            Return the smallest design found that reaches this τ or, given ``cost`` or ``budget``, the cheapest.
+        target_mev
+            A target for σ√τ in meV per site, for a designer with a ``sigma``.
+        hedge
+            With a :class:`DecayPrior`, give up a little τ to discount extreme structures.
+        effort
+            Scales the length of the search.
+        time_limit
+            Seconds. It only shortens the search, and the seed then no longer fixes the design.
+        n_jobs
+            The number of threads; by default the designer's. It does not change the design.
+        random_seed
+            An integer or a NumPy Generator. By default one is drawn, and the design records it.
 
-    def audit(self, structures: Structures = ()) -> Audit:
-        """Judge the base structures together with these: τ, rank, gaps, redundancy and what would help."""
+        Returns
+        -------
+        Design
+            The new structures. It has no lower bound, and its ``indices`` are −1.
+
+        Examples
+        --------
+        >>> from ase.build import bulk
+        >>> from icet import ClusterSpace
+        >>> import ce_design as cd
+        >>> cs = ClusterSpace(bulk('Ag', a=4.0), [5.0], ['Ag', 'Pd'])
+        >>> design = cd.TrainingSetDesigner(cs).generate(4, 16, random_seed=0)
+        >>> [len(structure) for structure in design.structures]
+        [16, 16, 16, 16]
+        """
+        options = self._options(random_seed, effort, time_limit, n_jobs, hedge)
+        request = self._request(n_structures, budget, cost, target_tau, target_mev)
+        settings = self._settings.updated(Settings(supercells, ranges, charges, min_distance))
+        cells = settings.allowed_cells(self._tables)
+        is_default = self._given_domain is None
+        narrows = is_default and settings.overrules(self._candidates.mapped.pool)
+        lacks_domain = is_default and not len(self._candidates) and 'domain' not in vars(self)
+        check_setup_time(cells, options, builds_domain=narrows or lacks_domain)
+        domain = cells.default_domain(self.cluster_space) if narrows else self.domain
+        objective = self._objective_for(domain)
+        batch = generate_batch(cells, objective, self._base, request, options, cost=cost, reduce_cells=reduce_cells)
+        return self._design(batch.picks, domain, **batch.search)
+
+    def audit(self, structures: Structures = (), *, fit: Fit | None = None) -> Audit:
+        """Judge the base structures together with these: τ, rank, gaps, redundancy and what would help.
+
+        Parameters
+        ----------
+        structures
+            The training structures, besides the base structures.
+        fit
+            A fit to their values, if those are known. The audit then also judges the cutoffs.
+
+        Returns
+        -------
+        Audit
+            The verdict. Its indices count the base structures first.
+
+        Examples
+        --------
+        >>> from ase.build import bulk
+        >>> from icet import ClusterSpace
+        >>> import ce_design as cd
+        >>> cs = ClusterSpace(bulk('Ag', a=4.0), [5.0], ['Ag', 'Pd'])
+        >>> candidates = cd.enumerate_candidates(cs, 4)
+        >>> designer = cd.TrainingSetDesigner(cs, candidates)
+        >>> designer.audit([*candidates[:6], candidates[2].repeat(2)]).duplicates
+        {6: 2}
+        """
         added, added_rows = self._weigh(structures, None, 'structures')
-        pool, rows = StructurePool.join([self._base, added]), np.vstack([self._base_rows, added_rows])
+        pool = StructurePool.join([self._base, added])
         if not len(pool):
-            raise ValueError('There is nothing to audit; give structures, or a designer with base_structures.')
+            raise ValueError('There is nothing to audit; give structures, or a designer with `base_structures`.')
+        rows = np.vstack([self._base_rows, added_rows])
+        is_present = np.count_nonzero(rows, axis=1) > 0
         objective = self._objective.given(added_rows)
         information = objective.information(rows[:0])
         tau = information.tau(objective.domain)
-        firsts = first_equivalents(pool, hash_rows(self._tables.vectors(pool)))
-        duplicates = {int(index): int(firsts[index]) for index in np.flatnonzero(firsts != np.arange(len(pool)))}
+        data = Information(rows)
+        duplicates = find_duplicates(pool, self._tables.vectors(pool), is_present)
         costs = evaluate_costs(None, self._candidates.mapped)
         left = self._candidates.available(pool, costs)
         selector = Selector(objective, left, costs[left.available], rows[:0], costs[:0])
+        everything = StructurePool.join([pool, self._candidates.mapped.pool])
         return Audit(
-            n_structures=int(rows.any(axis=1).sum()),
+            n_structures=int(is_present.sum()),
             tau=tau,
-            rank=Information(rows).rank,
+            rank=data.rank,
             n_parameters=len(self._tables),
-            gaps=find_gaps(self._tables, rows, left, costs[left.available]),
+            gaps=find_gaps(self._tables.names, data, left, costs[left.available]),
             duplicates=duplicates,
-            redundant=find_redundant(rows, information, objective.domain, duplicates),
-            n_to_halve_tau=selector.count_to_reach(tau / 2, self._hedges),
-            tau_by_composition=tabulate_alloys(
-                self._tables,
-                information,
-                composition_grid(self._tables, StructurePool.join([pool, self._candidates.mapped.pool])),
-            ),
+            redundant=find_redundant(objective.without_data(), rows, duplicates),
+            n_to_halve_tau=selector.count_to_reach(tau / 2, self._can_hedge),
+            tau_by_composition=tabulate_grid(self._tables, information, everything, self._settings),
+            sigma=self.sigma,
+            cutoffs=None if fit is None else fit.judge_cutoffs(),
         )
 
     @cached_property
     def _objective(self) -> Objective:
-        return self._objective_for(self.domain)
+        return Objective.create(self.domain.matrix, self._precision).given(self._base_rows)
 
     def _objective_for(self, domain: DomainMatrix) -> Objective:
+        if domain is vars(self).get('domain'):
+            return self._objective
         return Objective.create(domain.matrix, self._precision).given(self._base_rows)
 
+    def _options(
+        self, random_seed: Seed, effort: float, time_limit: float | None, n_jobs: int | None, hedge: bool
+    ) -> SearchOptions:
+        n_jobs = self._n_jobs if n_jobs is None else n_jobs
+        return search_options(random_seed, effort, time_limit, n_jobs, hedge and self._can_hedge)
+
+    def _request(
+        self, count: int | None, budget: float | None, cost: Cost, target_tau: float | None, target_mev: float | None
+    ) -> Request:
+        if target_mev is not None:
+            if self.sigma is None or target_tau is not None:
+                raise ValueError(
+                    '`target_mev` needs a designer with a `sigma`, such as Fit.sigma, and no `target_tau`.'
+                )
+            target_tau = (check_positive(target_mev, 'target_mev') / uncertainty_in_mev(self.sigma, 1)) ** 2
+        return Request(count, budget, target_tau, by_cost=budget is not None or cost is not None)
+
     def _weigh(self, structures: Structures, weights: ArrayLike | None, name: str) -> tuple[StructurePool, Array]:
+        """The ideal structures, and their cluster vectors times the square roots of their weights."""
         mapped = put_on_lattice(self._tables, structures, name)
         roots = np.sqrt(check_amounts(weights, len(mapped), f'The weights of {name}'))
         return mapped.pool, mapped.vectors(self._tables) * roots[:, None]
 
     def _design(self, picks: Picks, domain: DomainMatrix, lower_bound: float | None, **search: Any) -> Design:
-        objective = self._objective_for(domain)
         with one_thread():
-            prefix_taus = objective.prefix_taus(picks.rows)
-            prefix_taus[-1] = tau = objective.tau(picks.rows)
+            taus = prefix_taus(self._objective_for(domain), picks.rows)
+        tau = float(taus[-1])
         return Design(
             cluster_space=self.cluster_space,
             _ideal_structures=tuple(picks.structures),
@@ -305,8 +466,9 @@ class TrainingSetDesigner:
             tau=tau,
             lower_bound=None if lower_bound is None else min(lower_bound, tau),
             costs=read_only(picks.costs),
-            prefix_taus=read_only(prefix_taus),
+            prefix_taus=read_only(taus),
             domain=domain,
+            domain_is_given=self._given_domain is not None,
             prior=self.prior,
             sigma=self.sigma,
             n_base_structures=int(self._base_rows.any(axis=1).sum()),

@@ -1,47 +1,30 @@
 """τ from scratch, for regular and singular designs (Mueller and Ceder, 2010, Eqs. 20 and 21)."""
 
-from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ce_design._support.arrays import Array
+from ce_design.linear_model.factors import column_scales, compress, invert_triangle, square_root
+from ce_design.linear_model.tolerances import RANK_TOLERANCE
 
-RANK_TOLERANCE = 1e-9
-
-
-def square_root(matrix: Array) -> Array:
-    """Return rows R, of shape (rank, p), with RᵀR equal to a positive semidefinite matrix."""
-    scale = np.sqrt(np.maximum(np.diag(matrix), 0))
-    if np.count_nonzero(matrix) == np.count_nonzero(scale):
-        return np.diag(scale)[scale > 0]
-    scale[scale == 0] = 1
-    values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
-    kept = values > 1e-14 * values[-1]
-    return (vectors[:, kept] * np.sqrt(values[kept])).T * scale
-
-
-def compress(rows: Array) -> Array:
-    """Return at most p rows with the same Gram matrix. If there are p, they form an upper triangle."""
-    return np.asarray(np.linalg.qr(rows, mode='r')) if len(rows) >= rows.shape[1] else rows
-
-
-def _invert_triangle(rows: Array) -> Array | None:
-    """The inverse of compressed rows that surely have full rank, at a tenth of the cost of finding their rank."""
-    if len(rows) < rows.shape[1]:
-        return None
-    inverse, has_zero_pivot = lapack.dtrtri(rows)
-    with np.errstate(over='ignore', invalid='ignore'):
-        condition_bound = np.linalg.norm(rows) * np.linalg.norm(inverse)
-    return inverse if not has_zero_pivot and condition_bound < 1 / RANK_TOLERANCE else None
+# A row is measured if no more than this share of its length lies in unmeasured directions.
+LEAK_TOLERANCE = 1e-7
+# The domain reaches into a direction if its value there passes what rounding leaves: this share of the
+# terms that cancel in that direction, plus this share of its trace.
+CANCELLATION_ERROR, TRACE_ERROR = 1e-11, 1e-14
 
 
 class Information:
     """The matrix A = RᵀR of some rows R, split into measured and unmeasured directions.
 
     It is factored from the rows, because forming A would square the condition number.
+
+    Parameters
+    ----------
+    blocks
+        The rows, in one or more arrays of p columns.
 
     Attributes
     ----------
@@ -52,19 +35,17 @@ class Information:
     """
 
     def __init__(self, *blocks: Array) -> None:
-        rows = compress(np.vstack(blocks))
-        norms = np.linalg.norm(rows, axis=0)
-        # The floor keeps a column of rounding noise from passing for a measurement.
-        scale = np.maximum(norms, 1e-5 * (norms.max() or 1.0))
-        inverse = _invert_triangle(rows / scale)
+        rows = compress(*blocks)
+        scales = column_scales(np.linalg.norm(rows, axis=0))
+        inverse = invert_triangle(rows / scales)
         if inverse is not None:
-            self.rank = len(scale)
-            self.whitener = inverse / scale[:, None]
+            self.rank = len(scales)
+            self.whitener = inverse / scales[:, None]
             self._unmeasured = inverse[:, :0]
             return
-        _, values, vectors = np.linalg.svd(rows / scale)
+        _, values, vectors = np.linalg.svd(rows / scales)
         self.rank = int(np.sum(values > RANK_TOLERANCE * values.max(initial=0)))
-        directions = vectors.T / scale[:, None]
+        directions = vectors.T / scales[:, None]
         self.whitener = directions[:, : self.rank] / values[: self.rank]
         self._unmeasured = directions[:, self.rank :]
 
@@ -76,17 +57,21 @@ class Information:
     def count_unmeasured(self, domain: Array) -> int:
         """The number of directions of the domain that lie outside the measured ones."""
         values, vectors = np.linalg.eigh(self.null_space.T @ domain @ self.null_space)
-        spread = np.sqrt(np.abs(np.diag(domain))) @ np.abs(self.null_space @ vectors)
-        return int(np.sum(values > 1e-11 * spread**2 + 1e-14 * np.trace(domain)))
+        term_sizes = np.sqrt(np.abs(np.diag(domain))) @ np.abs(self.null_space @ vectors)
+        rounding = CANCELLATION_ERROR * term_sizes**2 + TRACE_ERROR * np.trace(domain)
+        return int(np.sum(values > rounding))
 
     def measures(self, rows: Array) -> Array:
         """Whether each row lies within the measured directions."""
-        return np.linalg.norm(rows @ self.null_space, axis=-1) <= 1e-7 * np.linalg.norm(rows, axis=-1)
+        leaks = np.linalg.norm(rows @ self.null_space, axis=-1)
+        return leaks <= LEAK_TOLERANCE * np.linalg.norm(rows, axis=-1)
 
     def tau(self, domain: Array) -> float:
         """A⁻¹ : D, or infinity if D reaches into an unmeasured direction."""
-        if self.count_unmeasured(domain):
-            return np.inf
+        return np.inf if self.count_unmeasured(domain) else self.measured_tau(domain)
+
+    def measured_tau(self, domain: Array) -> float:
+        """The part of τ that lies in the measured directions."""
         return float(np.sum(self.whitener * (domain @ self.whitener)))
 
     def variances(self, rows: Array) -> Array:
@@ -121,13 +106,22 @@ class Objective:
         return cls(domain, nothing if precision is None else square_root(precision), nothing)
 
     @property
+    def has_full_prior(self) -> bool:
+        """Whether the prior covers every direction, so that τ is finite for any rows."""
+        return len(self.prior_rows) == len(self.domain)
+
+    @cached_property
     def known_rows(self) -> Array:
         """Rows whose Gram matrix is Λ plus the information of the fixed data."""
-        return np.vstack([self.prior_rows, self.data_rows])
+        return compress(self.prior_rows, self.data_rows)
 
     def given(self, rows: Array) -> 'Objective':
         """The objective once ``rows`` are part of every design."""
-        return Objective(self.domain, self.prior_rows, compress(np.vstack([self.data_rows, rows])))
+        return Objective(self.domain, self.prior_rows, compress(self.data_rows, rows))
+
+    def without_data(self) -> 'Objective':
+        """The objective with the prior alone."""
+        return Objective(self.domain, self.prior_rows, self.data_rows[:0])
 
     def information(self, rows: Array) -> Information:
         """XᵀX + Λ with ``rows`` added."""
@@ -136,25 +130,3 @@ class Objective:
     def tau(self, rows: Array) -> float:
         """τ with ``rows`` added."""
         return self.information(rows).tau(self.domain)
-
-    def prefix_taus(self, rows: Array) -> Array:
-        """τ with the first 0, 1, …, n rows added."""
-        taus = np.full(len(rows) + 1, np.inf)
-        count = 0
-        if self.tau(rows[:0]) == np.inf:
-            count = bisect_left(range(len(taus)), True, key=lambda k: self.tau(rows[:k]) < np.inf)
-        while count < len(taus):
-            information = self.information(rows[:count])
-            covariance = information.whitener @ information.whitener.T
-            start = taus[count] = information.tau(self.domain)
-            count += 1
-            # Rank-one updates are safe until a row opens a new direction or τ loses five digits.
-            while count < len(taus) and information.measures(rows[count - 1]):
-                image = covariance @ rows[count - 1]
-                denominator = 1 + rows[count - 1] @ image
-                taus[count] = taus[count - 1] - image @ self.domain @ image / denominator
-                if denominator > 1e5 or taus[count] < 1e-5 * start:
-                    break
-                covariance -= np.outer(image, image / denominator)
-                count += 1
-        return taus

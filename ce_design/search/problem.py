@@ -8,9 +8,12 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from ce_design._support.arrays import Array
-from ce_design.linear_model.tau import compress
+from ce_design._support.progress import progress_bar
+from ce_design.linear_model.factors import compress, squared_norms
+from ce_design.linear_model.tolerances import LEAST_PRICE
 
-CHUNK_ELEMENTS = 2**20
+# A chunk of this many numbers stays in the processor's cache between its copy and its use.
+CHUNK_ELEMENTS = 2**16
 
 
 @dataclass(frozen=True)
@@ -28,19 +31,38 @@ class RowPool:
         rows = np.asarray(self.matrix[self.available[positions]], dtype=float)
         return rows if self.scales is None else rows * self.scales[positions, None]
 
-    def chunks(self) -> Iterator[Array]:
-        """The rows, a few megabytes at a time."""
+    def take(self, positions: Array) -> 'RowPool':
+        """A part of the pool."""
+        return RowPool(self.matrix, self.available[positions], None if self.scales is None else self.scales[positions])
+
+    def chunks(self, rows_per_column: int = 1) -> Iterator[Array]:
+        """The rows, a few at a time, but at least so many for each column that work on a p × p matrix pays."""
         width = self.matrix.shape[1]
-        step = max(CHUNK_ELEMENTS // width, 4 * width)
-        for start in range(0, len(self), step):
-            yield self[start : start + step]
+        step = max(CHUNK_ELEMENTS // width, rows_per_column * width)
+        with progress_bar('Scanning the candidates', len(self)) as bar:
+            for start in range(0, len(self), step):
+                chunk = self[start : start + step]
+                yield chunk
+                bar.update(len(chunk))
+
+    def squared_norms(self, transform: Array) -> Array:
+        """‖xT‖² of each row x."""
+        return np.concatenate([squared_norms(chunk @ transform) for chunk in self.chunks()])
+
+    @cached_property
+    def gram(self) -> Array:
+        """The sum of xᵀx over the rows x."""
+        gram = np.zeros((self.matrix.shape[1], self.matrix.shape[1]))
+        for chunk in self.chunks(rows_per_column=4):
+            gram += chunk.T @ chunk
+        return gram
 
     @cached_property
     def factor(self) -> Array:
-        """At most p rows with the Gram matrix of the whole pool."""
+        """At most p rows with that Gram matrix. Ten times slower to find, they also keep the pool's exact rank."""
         factor = np.zeros((0, self.matrix.shape[1]))
-        for chunk in self.chunks():
-            factor = compress(np.vstack([factor, chunk]))
+        for chunk in self.chunks(rows_per_column=4):
+            factor = compress(factor, chunk)
         return factor
 
 
@@ -59,7 +81,12 @@ class Limits:
     @cached_property
     def prices(self) -> Array:
         """The costs as shares of the budget, kept above zero so that they can divide."""
-        return np.maximum(self.costs / self.budget, 1e-9)
+        return np.maximum(self.costs / self.budget, LEAST_PRICE)
+
+    @cached_property
+    def affordable(self) -> Array:
+        """The positions of the rows that fit the budget on their own."""
+        return np.flatnonzero(self.costs <= self.budget)
 
     @cached_property
     def most_rows(self) -> int:
@@ -68,6 +95,10 @@ class Limits:
             return self.count
         return int(np.searchsorted(np.cumsum(np.sort(self.costs)), self.budget, side='right'))
 
+    def cheapest(self, count: int) -> Array:
+        """The positions of the cheapest rows, which a design under a budget may need; none without a budget."""
+        return largest(-self.costs, count) if self.budget < np.inf else np.zeros(0, dtype=np.int64)
+
     def best_total(self, values: Array) -> tuple[float, Array]:
         """Bound the sum of non-negative values over any allowed design from above.
 
@@ -75,18 +106,28 @@ class Limits:
         """
         if self.count is None:
             merits = values / self.prices
-            order = np.argsort(-merits)
-            prices = self.costs[order] / self.budget
-            room = 1 - (np.cumsum(prices) - prices)
-            return float(values[order] @ np.clip(room / np.maximum(prices, 1e-300), 0, 1)), merits
+            return self._fill_budget(values, merits), merits
         count = self.count
-        if self.budget == np.inf:
-            return float(np.partition(values, -count)[-count:].sum()), values
 
-        # Every non-negative multiplier of the budget gives a bound.
+        # Every non-negative multiplier of the budget gives a bound, so a rough search for the best will do.
         def total(multiplier: float) -> float:
             net = values - multiplier * self.costs / self.budget
             return float(multiplier + np.partition(net, -count)[-count:].sum())
 
+        if self.budget == np.inf:
+            return total(0), values
         found = minimize_scalar(total, bounds=(0, 10 * total(0)), method='bounded', options={'maxiter': 25})
         return min(found.fun, total(0)), values - found.x * self.prices
+
+    def _fill_budget(self, values: Array, merits: Array) -> float:
+        """The fractional knapsack: whole rows by falling merit, then a part of the next."""
+        order = np.argsort(-merits)
+        spent = np.concatenate([[0], np.cumsum(self.costs[order])])
+        total = np.concatenate([[0], np.cumsum(values[order])])
+        return float(np.interp(self.budget, spent, total))
+
+
+def largest(values: Array, count: int) -> Array:
+    """The positions of the ``count`` largest values, in no order."""
+    count = min(count, len(values))
+    return np.argpartition(values, -count)[-count:]

@@ -1,24 +1,30 @@
-"""One search under given limits: relax, screen, anneal, and score the result from scratch."""
+"""Searches of one pool under any limits: relax, screen, anneal, and score the result from scratch."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from time import perf_counter
+from functools import cached_property
 
 import numpy as np
 
 from ce_design._support.arrays import Array, read_only
 from ce_design._support.parallel import one_thread
+from ce_design._support.progress import progress_bar
 from ce_design.linear_model.basis import WhitenedBasis
+from ce_design.linear_model.factors import square_root
 from ce_design.linear_model.tau import Objective
-from ce_design.search.chains import Chain, Landscape, run_chains
-from ce_design.search.hedge import discount_extremes, steady_least_squares
+from ce_design.search.annealing.chains import Chain
+from ce_design.search.annealing.rounds import run_rounds
+from ce_design.search.hedge import model_noise, steady_least_squares
+from ce_design.search.noise import NoiseModel
+from ce_design.search.options import SearchOptions
 from ce_design.search.problem import Limits, RowPool
-from ce_design.search.relaxation import Relaxation, largest, relax, tighten
+from ce_design.search.relaxed.bound import bound_tau, scan_pool
+from ce_design.search.relaxed.screening import BOUND_ROUNDS, Screening
 
-STEPS_PER_ROW = 160
-RELAXATION_ROUNDS = 6
-# Modelled seconds: small problems get more chains than STEPS_PER_ROW gives, and huge ones fewer steps.
-LEAST_SECONDS, MOST_SECONDS = 0.06, 20.0
+# Pools of fewer numbers are scanned faster by one thread than by several.
+LEAST_THREADED_SIZE = 5e6
+# A chain is scored exactly if its own τ is this share below the best exact one.
+LEAST_LEAD = 1e-4
 
 
 @dataclass(frozen=True)
@@ -54,117 +60,108 @@ class RowSelection:
         return self.lower_bound / self.tau
 
 
-@dataclass(frozen=True)
-class SearchOptions:
-    """How hard to search. With ``use_all_time``, longer chains follow until they agree or time is up."""
+class Solver:
+    """Finds designs in one pool. Its searches share the basis and the shortlist, and start from each other's weights.
 
-    random_seed: int
-    effort: float = 1.0
-    deadline: float = np.inf
-    use_all_time: bool = False
-    n_jobs: int | None = None
-    hedge: bool = False
+    Results hold unordered positions in the pool, and their τ may be infinite.
+    """
 
+    def __init__(self, objective: Objective, pool: RowPool) -> None:
+        self._objective = objective
+        self._pool = pool
+        self._screening: Screening | None = None
 
-def solve(objective: Objective, pool: RowPool, limits: Limits, options: SearchOptions) -> RowSelection:
-    """Return the best design found, as unordered positions in the pool. Its τ may be infinite."""
-    affordable = np.flatnonzero(limits.costs <= limits.budget)
-    if limits.most_rows == 0 or limits.most_rows == len(affordable):
-        chosen = affordable[: limits.most_rows]
-        tau = objective.tau(pool[chosen])
-        return RowSelection(chosen, tau, tau, read_only([tau]), options.random_seed)
-    if len(affordable) < len(pool):
-        part = RowPool(pool.matrix, pool.available[affordable])
-        found = solve(objective, part, limits.take(affordable), options)
-        return replace(found, indices=affordable[found.indices])
+    @cached_property
+    def pool_rows(self) -> Array:
+        """At most p rows with the information of the whole pool. With a full prior, their rank is of no account."""
+        return square_root(self._pool.gram) if self._objective.has_full_prior else self._pool.factor
 
-    with one_thread() if len(pool) * pool.matrix.shape[1] < 5e6 else nullcontext():
-        if objective.tau(pool.factor) == np.inf:
-            return RowSelection(affordable[:0], np.inf, np.inf, read_only([]), options.random_seed)
-        basis = WhitenedBasis.create(objective, pool.factor * np.sqrt(limits.most_rows / len(pool)))
-        n_rounds = max(2, round(RELAXATION_ROUNDS * np.sqrt(options.effort)))
-        relaxation = relax(pool, basis, limits, n_rounds, _share_of(options.deadline, 0.3))
-        lower_bound = tighten(relaxation.lower_bound, pool, basis, limits, n_rounds, _share_of(options.deadline, 0.2))
-        searched = discount_extremes(pool) if options.hedge else pool
-        if options.hedge:
-            relaxation = relax(searched, basis, limits, max(2, n_rounds // 2), _share_of(options.deadline, 0.3))
-        kept, landscape = _screen(searched, basis, limits, relaxation)
-    with one_thread():
-        chains, stop_reason = _anneal(landscape, options)
-        # The ridge can flatter a singular design, so the leading chains are scored exactly.
+    @cached_property
+    def least_tau(self) -> float:
+        """τ of the whole pool."""
+        return self._objective.tau(self.pool_rows)
+
+    def solve(self, limits: Limits, options: SearchOptions) -> RowSelection:
+        """The best design found, with a lower bound."""
+        lower_bound = self.bound(limits, options)
+        found = self.search(limits, options)
+        return replace(found, lower_bound=min(lower_bound, found.tau))
+
+    def bound(self, limits: Limits, options: SearchOptions) -> float:
+        """A τ that no design within the limits is below; infinity where the search tries the only design there is."""
+        if _is_forced(limits) or self._is_hopeless:
+            return np.inf
+        with self._threads():
+            screening = self._screen(limits, options)
+            positions, relaxation = screening.relax(self._pool, limits, BOUND_ROUNDS, options)
+            scan = relaxation.scan
+            if len(positions) < len(limits.affordable):
+                everything = limits.affordable
+                scan = scan_pool(self._pool.take(everything), screening.basis, limits.take(everything), relaxation.dual)
+            return bound_tau(screening.basis, limits, relaxation.dual, scan)
+
+    def search(self, limits: Limits, options: SearchOptions) -> RowSelection:
+        """The best design found, with no better lower bound than zero. It scans only the shortlist."""
+        if _is_forced(limits) or self._is_hopeless:
+            chosen = limits.affordable[: limits.most_rows if _is_forced(limits) else 0]
+            tau = self._objective.tau(self._pool[chosen])
+            return RowSelection(chosen, tau, 0.0, read_only([tau]), options.random_seed)
+
+        with self._threads():
+            searched = self._discounted_pool if options.hedge else self._pool
+            kept, landscape = self._screen(limits, options).lay_out(searched, limits, options)
+        with one_thread():
+            chains, stop_reason = run_rounds(landscape, options)
+            winner = self._best_chain(chains, searched.take(kept))
+            members = winner.best
+            data_rows = self._objective.data_rows
+            if options.hedge and len(data_rows) + len(members) >= self._noise.rank:
+                members = steady_least_squares(landscape, self._pool[kept], data_rows, members, options.deadline)
+            tau = self._objective.tau(self._pool[kept[members]])
+        history = read_only([*winner.history, winner.best_tau])
+        return RowSelection(kept[members], tau, 0.0, history, options.random_seed, stop_reason)
+
+    @property
+    def _is_hopeless(self) -> bool:
+        return not self._objective.has_full_prior and self.least_tau == np.inf
+
+    @cached_property
+    def _noise(self) -> NoiseModel:
+        return model_noise(self._pool)
+
+    @cached_property
+    def _discounted_pool(self) -> RowPool:
+        return self._noise.discount_pool(self._pool)
+
+    def _threads(self) -> AbstractContextManager:
+        return one_thread() if len(self._pool) * self._pool.matrix.shape[1] < LEAST_THREADED_SIZE else nullcontext()
+
+    def _screen(self, limits: Limits, options: SearchOptions) -> Screening:
+        """The screening of an earlier search if it serves these limits, or else a new one."""
+        if self._screening is None or not self._screening.serves(limits):
+            with progress_bar('Setting up', 3) as bar:
+                typical_rows = self.pool_rows * np.sqrt(limits.most_rows / len(self._pool))
+                bar.update()
+                basis = WhitenedBasis.create(self._objective, typical_rows)
+                bar.update()
+                searched = self._discounted_pool if options.hedge else self._pool
+                self._screening = Screening(basis, limits)
+                self._screening.shorten(self._pool, searched, limits, options)
+        return self._screening
+
+    def _best_chain(self, chains: list[Chain], rows: RowPool) -> Chain:
+        """Without a full prior the ridge can flatter a singular design, so the leading chains are scored exactly."""
         leaders = sorted(chains, key=lambda chain: chain.best_tau)
-        tau, winner = np.inf, leaders[0]
-        for chain in leaders:
-            if chain.best_tau < tau * (1 - 1e-4) and (exact := objective.tau(searched[kept[chain.best]])) < tau:
-                tau, winner = exact, chain
-        members = winner.best
-        if options.hedge:
-            members = steady_least_squares(landscape, pool[kept], objective.data_rows, members, options.deadline)
-            tau = objective.tau(pool[kept[members]])
-    history = read_only([*winner.history, winner.best_tau])
-    return RowSelection(kept[members], tau, min(lower_bound, tau), history, options.random_seed, stop_reason)
+        winner, best_tau = leaders[0], np.inf
+        for chain in [] if self._objective.has_full_prior else leaders:
+            if chain.best_tau > best_tau * (1 - LEAST_LEAD):
+                break
+            tau = self._objective.tau(rows[chain.best])
+            if tau < best_tau:
+                winner, best_tau = chain, tau
+        return winner
 
 
-def _share_of(deadline: float, share: float) -> float:
-    now = perf_counter()
-    return now + share * (deadline - now)
-
-
-def _screen(pool: RowPool, basis: WhitenedBasis, limits: Limits, relaxation: Relaxation) -> tuple[Array, Landscape]:
-    """Keep the rows that the relaxation favours, and propose them by their weight and merit."""
-    n_kept = max(3000, 10 * limits.most_rows)
-    kept = np.union1d(np.flatnonzero(relaxation.weights), largest(relaxation.merits, n_kept))
-    if pool.scales is not None:
-        # The most extreme rows hold any rare direction that least squares needs.
-        kept = np.union1d(kept, largest(-pool.scales, 3 * len(basis.spectrum)))
-    if limits.budget < np.inf:
-        kept = np.union1d(kept, largest(-limits.costs, limits.most_rows))
-    weights = relaxation.weights[kept]
-    places = np.argsort(np.argsort(-relaxation.merits[kept], kind='stable'))
-    by_merit = 1 / (1 + (places / max(3 * weights.sum(), 30)) ** 2)
-    by_weight = np.sqrt(weights)
-    chances = 0.5 * by_weight / by_weight.sum() + 0.5 * by_merit / by_merit.sum()
-    return kept, Landscape(pool[kept] @ basis.transform, basis, limits.take(kept), weights, chances)
-
-
-def _anneal(landscape: Landscape, options: SearchOptions) -> tuple[list[Chain], str]:
-    rng = np.random.default_rng(options.random_seed)
-    count, step_time = landscape.typical_count, landscape.seconds_per_step
-    wanted = min(STEPS_PER_ROW * count, max(MOST_SECONDS / step_time, 20 * count))
-    total = options.effort * max(wanted, LEAST_SECONDS / step_time)
-    n_chains = int(np.clip(total // max(wanted / 2, 4000), 1, 16))
-    n_steps = max(int(total / n_chains), 4 * count)
-    rounds = [(n_chains, n_steps)]
-    if options.deadline < np.inf:
-        # A short first chain measures the machine's pace and leaves a design to fall back on.
-        rounds.insert(0, (1, 4 * count))
-    chains: list[Chain] = []
-    running: list[Chain] = []
-    pace = step_time
-    try:
-        while rounds:
-            n_chains, n_steps = rounds.pop(0)
-            started = perf_counter()
-            affordable = 0.7 * (options.deadline - started) / pace / n_chains
-            if chains and affordable < 2 * count:
-                return chains, 'time limit'
-            length = int(min(n_steps, affordable)) if chains else n_steps
-            running = [Chain.start(landscape, child, length) for child in rng.spawn(n_chains)]
-            run_chains(landscape, running, options.deadline, options.n_jobs)
-            pace = min((perf_counter() - started) / (n_chains * length), 4 * step_time if not chains else np.inf)
-            chains += running
-            if length < n_steps:
-                return chains, 'time limit'
-            if options.use_all_time and not rounds and not _agree(chains):
-                rounds.append((2, int(1.5 * n_chains * n_steps)))
-    except KeyboardInterrupt:
-        if not chains and not running:
-            raise
-        return chains + running, 'interrupted'
-    return chains, 'finished'
-
-
-def _agree(chains: list[Chain]) -> bool:
-    """Whether the four longest chains all ended at the best τ seen."""
-    best = min(chain.best_tau for chain in chains)
-    return len(chains) > 5 and all(chain.best_tau < best * (1 + 1e-8) for chain in chains[-4:])
+def _is_forced(limits: Limits) -> bool:
+    """Whether the limits leave no choice: they allow no row, or all that are affordable."""
+    return limits.most_rows in (0, len(limits.affordable))

@@ -11,7 +11,7 @@ from systems import plain_tau, second_moments
 
 import ce_design as cd
 from ce_design.linear_model.tau import Objective
-from ce_design.search import chains
+from ce_design.search.annealing import chains
 from ce_design.search.bracket import Bracket
 
 seeds = st.integers(0, 10_000)

@@ -1,0 +1,1 @@
+"""Simulated annealing over subsets of rows: the chains, and their compiled loop."""
