@@ -33,10 +33,9 @@ class Settings(NamedTuple):
         supercells = list(StructurePool.from_blocks(lattice, blocks)) if blocks else None
         return cls(supercells, recorded.get('ranges'), recorded.get('charges'), recorded.get('min_distance'))
 
-    @property
-    def has_filters(self) -> bool:
-        """Whether some occupations are ruled out."""
-        return bool(self.ranges or self.charges or self.min_distance)
+    def has_filters(self, lattice: Lattice) -> bool:
+        """Whether these settings, or valences in the species, have a say in which occupations are allowed."""
+        return any(rule is not None for rule in (self.ranges, self.charges, self.min_distance, lattice.charges))
 
     def updated(self, given: 'Settings') -> 'Settings':
         """These settings, except where others are given."""
@@ -51,11 +50,12 @@ class Settings(NamedTuple):
     def overrules(self, candidates: StructurePool) -> bool:
         """Whether the filters must set the default domain: there are no candidates, or some are too close to exist."""
         if not len(candidates):
-            return self.has_filters
+            return self.has_filters(candidates.lattice)
         return bool(DistanceFilter(candidates.lattice, self.min_distance).count_clashes(candidates).any())
 
     def default_domain(self, cluster_space: ClusterSpace) -> DomainMatrix:
         """The domain that ``generate`` would use with these settings and no candidates."""
-        if self.has_filters and self.supercells is not None:
-            return self.allowed_cells(get_cluster_tables(cluster_space)).default_domain(cluster_space)
+        tables = get_cluster_tables(cluster_space)
+        if self.has_filters(tables.lattice) and self.supercells is not None:
+            return self.allowed_cells(tables).default_domain(cluster_space)
         return domain_of_lattice(cluster_space, self.ranges, self.charges, min_distance=self.min_distance)

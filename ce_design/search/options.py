@@ -68,7 +68,7 @@ class SearchOptions:
         needed = set_up + scoring
         if needed > max(self.deadline - perf_counter(), PROMPT_SECONDS):
             raise ValueError(
-                f'The set-up alone needs about {needed:.2g} s for {n_rows:,} candidates with {size:,} parameters, '
+                f'The set-up alone needs about {needed:.2g} s with {size:,} parameters, '
                 'which is longer than `time_limit`; raise it, or leave it out.'
             )
         return replace(self, deadline=self.deadline - scoring)
