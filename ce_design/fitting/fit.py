@@ -16,15 +16,22 @@ from ce_design._support.reports import Report
 from ce_design._support.seeds import Seed, resolve_seed
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures, put_on_lattice
+from ce_design.adapters.trajectories import DataContainers
+from ce_design.candidates.distances import MinDistance
+from ce_design.candidates.implied_distances import refuse_forbidden
 from ce_design.domains.base import DomainMatrix, resolve_domain
 from ce_design.fitting.learning import infer
+from ce_design.fitting.phases.ground_states import list_ground_states
 from ce_design.fitting.phases.hull import get_hull
+from ce_design.fitting.phases.observables import Observable
+from ce_design.fitting.phases.thermal import ThermalAverage, ordering_temperature, thermal_average
 from ce_design.fitting.priors import DecayPrior, PriorLike, name_prior
-from ce_design.fitting.training import TrainingData, gather, resolve_quantity, warn_of_mix_up
-from ce_design.fitting.units import Quantity, check_convention, per_site
+from ce_design.fitting.references import renormalise
+from ce_design.fitting.training import TrainingData, gather, warn_of_mix_up
+from ce_design.fitting.units import Quantity, check_convention
 from ce_design.fitting.values import Result
-from ce_design.fitting.width.compact import Target, compact_expansion
-from ce_design.fitting.width.lookalikes import N_LOOKALIKES, make_lookalikes
+from ce_design.fitting.width.compact import Target, compact_expansion, weigh_by_precision
+from ce_design.fitting.width.lookalikes import make_lookalikes
 from ce_design.fitting.width.verdict import CutoffVerdict, judge_cutoffs, wider_space
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.posterior_average import AveragedPosterior
@@ -50,6 +57,8 @@ class Fit(Report):
         Results that had no value, each with the reason.
     quantity
         What the values measure.
+    min_distance
+        The least distances in Å that the training structures keep. Closer pairs are not predicted.
     """
 
     def __init__(
@@ -63,6 +72,7 @@ class Fit(Report):
         self.labels = data.labels
         self.skipped = data.skipped
         self.quantity = data.quantity
+        self.min_distance = data.min_distance
         self._tables = get_cluster_tables(cluster_space)
         self._data = data
         self._posterior = posterior
@@ -140,19 +150,44 @@ class Fit(Report):
         structures
             Ideal or relaxed structures.
         per
-            ``'site'``, ``'atom'`` or ``'cell'``: how to normalise the results. Intensive values are never rescaled.
+            ``'site'``, ``'atom'``, ``'formula'`` or ``'cell'``: how to normalise results that are not intensive.
 
         Returns
         -------
         mean, deviation : numpy.ndarray
             The deviation includes the noise σ and the uncertainty of σ and of the prior. It is infinite where
             the data say nothing, as at a new composition when all training structures share one.
+
+        Raises
+        ------
+        ValueError
+            If a structure has atoms closer than ``min_distance``.
         """
         mapped = put_on_lattice(self._tables, structures)
+        refuse_forbidden(mapped.pool, self.min_distance)
         vectors = mapped.vectors(self._tables)
-        per = check_convention(per)
-        scale = 1 if self.quantity.per == 'intensive' else per_site(1.0, per, mapped.pool.n_sites, mapped.pool.n_atoms)
-        return vectors @ self.parameters / scale, self._deviations(vectors) / scale
+        scales = self._renormalise(np.ones(len(mapped)), mapped.pool, per)
+        return vectors @ self.parameters * scales, self._deviations(vectors) * scales
+
+    def effective_sigma(self, domain: DomainMatrix | ArrayLike) -> float:
+        """Give the σ for which σ√τ is the RMS error that this fit claims for its parameters over a domain.
+
+        τ knows only the most probable prior, so this σ carries the uncertainty of the prior too. A designer
+        that is given the fit as its ``sigma`` uses it.
+
+        Parameters
+        ----------
+        domain
+            The population to predict.
+
+        Returns
+        -------
+        float
+            σ, in the unit of the values. It tends to ``sigma`` as the data grow.
+        """
+        matrix = resolve_domain(self.cluster_space, domain).matrix
+        tau = np.sum(self._regression.unit_covariance() * matrix)
+        return float(np.sqrt(np.sum(self._posterior.measured_covariance * matrix) / tau))
 
     def sample_parameters(self, n_samples: int, random_seed: Seed = None) -> Array:
         """Draw parameters from the posterior, to carry its uncertainty into any other result.
@@ -214,16 +249,12 @@ class Fit(Report):
         True
         """
         self._require_noise()
-        tolerance = check_positive(tolerance, 'tolerance')
         if domain is None:
-            vectors = self._tables.vectors(self._lookalikes)
-            precisions = 1 / np.maximum(self._deviations(vectors) ** 2, np.finfo(float).eps ** 2)
-            matrix = vectors.T * (precisions / precisions.sum()) @ vectors
+            matrix = weigh_by_precision(self._posterior, self._tables.vectors(self._lookalikes))
         else:
             matrix = resolve_domain(self.cluster_space, domain).matrix
-        variance = np.sum(self._posterior.measured_covariance * matrix) + self.sigma**2 * matrix[0, 0]
-        target = Target(self.parameters, matrix, float(np.sqrt(variance)))
-        return compact_expansion(self.cluster_space, target, tolerance, self.quantity)
+        target = Target.create(self._posterior, matrix)
+        return compact_expansion(self.cluster_space, target, check_positive(tolerance, 'tolerance'), self.quantity)
 
     def hull(self, candidates: Structures = ()) -> pd.DataFrame:
         """Tabulate how far each structure lies above the convex hull.
@@ -240,8 +271,71 @@ class Fit(Report):
         """
         return get_hull(self, candidates)
 
-    def to_dataframe(self) -> pd.DataFrame:
+    def ground_states(self, candidates: Structures = ()) -> pd.DataFrame:
+        """List the calculated and the predicted ground states, and judge the model by them.
+
+        Parameters
+        ----------
+        candidates
+            The structures that may be ground states, beside the training structures.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each ground state: its ``id``, ``formula`` and site fractions; its ``energy`` in eV per site,
+            calculated or else predicted; its ``probability`` of lying on the hull; its ``predicted_height`` above the
+            model's hull; and its index as a ``candidate``, or −1. Its ``status`` is ``'kept'`` or ``'lost'`` for a
+            calculated ground state, ``'invented'`` for a calculated structure that only the model takes for one, and
+            ``'predicted'`` for one that is not calculated. ``attrs['verdict']`` sums this up in a sentence.
+        """
+        return list_ground_states(self, candidates)
+
+    def thermal_average(
+        self, data_container: DataContainers, observable: Observable, *, start: int | None = None
+    ) -> ThermalAverage:
+        """Average over a Monte Carlo run, with the errors that come from the fit and from sampling.
+
+        Parameters
+        ----------
+        data_container
+            mchammer's record of a run at one temperature, made with this fit's model or its compact one.
+        observable
+            ``'energy'``; a species, for its share of the active sites; ``'sro_Au_Cu_1'``, for mchammer's
+            short-range order of two species in a shell; the tag of an observer of the run; or any function of Atoms.
+        start
+            The first trial step to use. By default the end of the equilibration is found from the run.
+
+        Returns
+        -------
+        ThermalAverage
+            The mean, its two errors, and the domain with which a design shrinks the first.
+        """
+        return thermal_average(self, data_container, observable, start)
+
+    def ordering_temperature(self, data_containers: DataContainers, *, start: int | None = None) -> ThermalAverage:
+        """Find the peak of the heat capacity in a series of Monte Carlo runs, with its errors.
+
+        Parameters
+        ----------
+        data_containers
+            mchammer's records of canonical or semi-grand-canonical runs that differ in their temperature alone.
+        start
+            As in :meth:`thermal_average`.
+
+        Returns
+        -------
+        ThermalAverage
+            The temperature in K, its two errors, and the domain with which a design shrinks the first.
+        """
+        return ordering_temperature(self, data_containers, start)
+
+    def to_dataframe(self, per: str = 'site') -> pd.DataFrame:
         """Tabulate the training data.
+
+        Parameters
+        ----------
+        per
+            ``'site'``, ``'atom'``, ``'formula'`` or ``'cell'``: how to normalise the values.
 
         Returns
         -------
@@ -251,11 +345,16 @@ class Fit(Report):
         return pd.DataFrame({
             'label': self.labels,
             'formula': [self._tables.lattice.formula(structure) for structure in self.structures],
-            'value': self.values,
+            'value': self._renormalise(self.values, self.structures, per),
             'weight': self.weights,
-            'loo_residual': self.loo_residuals,
+            'loo_residual': self._renormalise(self.loo_residuals, self.structures, per),
             'outlier': np.isin(np.arange(len(self.values)), self.outliers),
         })  # fmt: skip
+
+    def _renormalise(self, values: Array, pool: StructurePool, per: str) -> Array:
+        if per != 'formula':
+            per = check_convention(per)
+        return values if self.quantity.per == 'intensive' else renormalise(values, pool, per)
 
     def _deviations(self, vectors: Array) -> Array:
         return np.sqrt(self._posterior.variances(vectors) + self._posterior.noise_variance)
@@ -266,7 +365,7 @@ class Fit(Report):
 
     @cached_property
     def _lookalikes(self) -> StructurePool:
-        return make_lookalikes(self.structures[self._used], max(N_LOOKALIKES, 2 * len(self._tables)))
+        return make_lookalikes(self.structures[self._used], self.min_distance, len(self._tables))
 
     @cached_property
     def _verdict(self) -> CutoffVerdict | None:
@@ -310,6 +409,7 @@ def fit_cluster_expansion(
     quantity: Quantity | None = None,
     weights: ArrayLike | None = None,
     learn_prior: bool = True,
+    min_distance: MinDistance | None = None,
 ) -> Fit:
     """Fit by Bayesian regression (Mueller and Ceder, 2010, Eq. 15), and learn σ and the prior from the data.
 
@@ -334,6 +434,9 @@ def fit_cluster_expansion(
         The inverse noise variance of each structure, in units of 1/σ². Zero leaves a structure out.
     learn_prior
         ``False`` keeps any prior as it is.
+    min_distance
+        The least distances in Å, by pair of species, that the structures were made to keep. By default, the
+        rule that they carry from their design or plainly show; ``{}`` for none.
 
     Returns
     -------
@@ -353,7 +456,8 @@ def fit_cluster_expansion(
     >>> fit.loo_error < 0.002
     True
     """
-    data = gather(get_cluster_tables(cluster_space), structures, values, weights, resolve_quantity(quantity, per))
+    tables = get_cluster_tables(cluster_space)
+    data = gather(tables, structures, values, per=per, quantity=quantity, weights=weights, min_distance=min_distance)
     with one_thread():
         prior, posterior = infer(cluster_space, prior, *data.scaled(data.vectors), learn_prior)
         warn_of_mix_up(data, posterior.regression)

@@ -13,7 +13,9 @@ from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import as_numbers, check_amounts, list_some
 from ce_design.adapters.cluster_tables import ClusterTables
 from ce_design.adapters.structures import MappedStructures, Structures, put_on_lattice
-from ce_design.fitting.units import Quantity, check_convention, per_site
+from ce_design.candidates.distances import MinDistance
+from ce_design.candidates.implied_distances import find_training_rule
+from ce_design.fitting.units import Quantity, check_convention, per_site, split_label
 from ce_design.fitting.values import Result, evaluate_entries, structure_entries
 from ce_design.lattice.equivalence import ID_KEY
 from ce_design.lattice.pool import StructurePool
@@ -35,6 +37,7 @@ class TrainingData(NamedTuple):
     labels: list[str]
     skipped: dict[str, str]
     quantity: Quantity
+    min_distance: MinDistance
 
     def scaled(self, vectors: Array) -> tuple[Array, Array]:
         """These vectors and the values, scaled to equal noise and without the structures of weight zero."""
@@ -47,31 +50,33 @@ def gather(
     tables: ClusterTables,
     structures: Structures | Iterable[Result],
     values: ArrayLike | str | None,
+    *,
+    per: str | None,
+    quantity: Quantity | None,
     weights: ArrayLike | None,
-    quantity: Quantity,
+    min_distance: MinDistance | None,
 ) -> TrainingData:
     """Check and convert what :func:`fit_cluster_expansion` was given. Results bring their own quantity."""
     if isinstance(values, str):
         entries = list(structure_entries(structures, 'the given structures'))
-        data = _from_results(tables, evaluate_entries(entries, values, quantity.per), weights)
+        read = _from_results(tables, evaluate_entries(entries, values, per or split_label(values).per or 'site'))
     elif values is None:
-        data = _from_results(tables, list(structures), weights)
+        read = _from_results(tables, list(structures))
     else:
-        mapped = put_on_lattice(tables, structures)
-        numbers = per_site(_check_values(values, len(mapped)), quantity.per, mapped.pool.n_sites, mapped.pool.n_atoms)
-        data = _assemble(tables, mapped, numbers, weights, quantity)
-    if not data.weights.any():
+        read = _from_numbers(tables, structures, values, _resolve_quantity(quantity, per))
+    weights = check_amounts(weights, len(read.has_value), 'weights')[read.has_value]
+    if not weights.any():
         raise ValueError('There is no structure with a value and a weight above zero; give at least one.')
-    return data
-
-
-def resolve_quantity(quantity: Quantity | None, per: str | None) -> Quantity:
-    """The quantity of given values: an energy per site, unless either argument says otherwise."""
-    if quantity is None:
-        return Quantity(per=check_convention(per or 'site'))
-    if not isinstance(quantity, Quantity):
-        raise TypeError(f"quantity is {quantity!r}; give a Quantity, such as Quantity('volume', 'Å³').")
-    return replace(quantity, per=check_convention(per or quantity.per))
+    return TrainingData(
+        structures=read.mapped.pool,
+        vectors=read.mapped.vectors(tables),
+        values=read_only(read.values),
+        weights=read_only(weights),
+        labels=read.labels,
+        skipped=read.skipped,
+        quantity=read.quantity.on_lattice(),
+        min_distance=find_training_rule(read.mapped, min_distance),
+    )
 
 
 def warn_of_mix_up(data: TrainingData, regression: Regression) -> None:
@@ -92,10 +97,20 @@ def warn_of_mix_up(data: TrainingData, regression: Regression) -> None:
             return
 
 
-def _from_results(tables: ClusterTables, results: list[Any], weights: ArrayLike | None) -> TrainingData:
+class _Values(NamedTuple):
+    """The structures that have a value. ``has_value`` marks them among all that were given."""
+
+    mapped: MappedStructures
+    values: Array
+    quantity: Quantity
+    labels: list[str]
+    has_value: Array
+    skipped: dict[str, str]
+
+
+def _from_results(tables: ClusterTables, results: list[Any]) -> _Values:
     if not all(isinstance(result, Result) and (result.structure is not None or result.problem) for result in results):
         raise ValueError('values is missing; give one number per structure, or results that hold structures.')
-    is_done = np.array([result.state == 'done' for result in results], dtype=bool)
     done = [result for result in results if result.state == 'done']
     quantities = list(dict.fromkeys(result.quantity.on_lattice() for result in done))
     if len(quantities) > 1:
@@ -105,28 +120,27 @@ def _from_results(tables: ClusterTables, results: list[Any], weights: ArrayLike 
     labels = [result.origin for result in done]
     mapped = put_on_lattice(tables, [result.structure for result in done], labels=labels)
     sizes = zip(done, mapped.pool.n_sites, mapped.pool.n_atoms)
-    numbers = np.array([per_site(result.value, result.per, n_sites, n_atoms) for result, n_sites, n_atoms in sizes])
-    weights = check_amounts(weights, len(results), 'weights')[is_done]
-    data = _assemble(tables, mapped, numbers, weights, quantities[0] if done else Quantity())
+    values = np.array([per_site(result.value, result.per, n_sites, n_atoms) for result, n_sites, n_atoms in sizes])
+    has_value = np.array([result.state == 'done' for result in results], dtype=bool)
     skipped = {result.origin: result.problem for result in results if result.state != 'done'}
-    return data._replace(labels=labels, skipped=skipped)
+    return _Values(mapped, values, quantities[0] if done else Quantity(), labels, has_value, skipped)
 
 
-def _assemble(
-    tables: ClusterTables, mapped: MappedStructures, values: Array, weights: ArrayLike | None, quantity: Quantity
-) -> TrainingData:
+def _from_numbers(tables: ClusterTables, structures: Structures, numbers: ArrayLike, quantity: Quantity) -> _Values:
+    mapped = put_on_lattice(tables, structures)
+    values = per_site(_check_values(numbers, len(mapped)), quantity.per, mapped.pool.n_sites, mapped.pool.n_atoms)
     labels = [str(index) for index in range(len(mapped))]
     for index, structure in enumerate(mapped.originals):
         labels[index] = structure.info.get(ID_KEY, labels[index])
-    return TrainingData(
-        structures=mapped.pool,
-        vectors=mapped.vectors(tables),
-        values=read_only(values),
-        weights=read_only(check_amounts(weights, len(mapped), 'weights')),
-        labels=labels,
-        skipped={},
-        quantity=quantity.on_lattice(),
-    )
+    return _Values(mapped, values, quantity, labels, np.ones(len(mapped), dtype=bool), {})
+
+
+def _resolve_quantity(quantity: Quantity | None, per: str | None) -> Quantity:
+    """The quantity of given numbers: an energy per site, unless either argument says otherwise."""
+    if not isinstance(quantity, Quantity | None):
+        raise TypeError(f"quantity is {quantity!r}; give a Quantity, such as Quantity('volume', 'Å³').")
+    quantity = quantity or Quantity()
+    return replace(quantity, per=check_convention(per or quantity.per))
 
 
 def _check_values(values: ArrayLike, length: int) -> Array:

@@ -187,6 +187,10 @@ class Regression:
         """Whether the free directions explain the values, but for rounding."""
         return bool(np.linalg.norm(self.contrasts.values) <= 100 * ROUNDING * np.linalg.norm(self.values))
 
+    def unit_covariance(self) -> Array:
+        """M = (XᵀX + Λ)⁻¹ within the measured directions (Eq. 16)."""
+        return self.add_free_part(self.kernel.posterior_covariance(), 1.0)
+
     def add_free_part(self, covariance: Array, noise_variance: float) -> Array:
         """The covariance of all measured directions, from that about a kernel's mean."""
         solver = self.contrasts.free_solver

@@ -8,6 +8,7 @@ from icet import ClusterExpansion, ClusterSpace
 from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.fitting.units import Quantity
+from ce_design.linear_model.posterior_average import AveragedPosterior
 
 # Added to the diagonal of D, as a share of its largest entry, so that parameters which the domain cannot tell
 # apart still have a solution. Rounding leaves about a thousandth of this.
@@ -20,6 +21,19 @@ class Target(NamedTuple):
     parameters: Array
     domain: Array
     error: float
+
+    @classmethod
+    def create(cls, posterior: AveragedPosterior, domain: Array) -> 'Target':
+        """A fit as the target. Its error includes the noise, for each unit of weight that the domain holds."""
+        variance = np.sum(posterior.measured_covariance * domain) + posterior.noise_variance * domain[0, 0]
+        return cls(posterior.regression.parameters, domain, float(np.sqrt(variance)))
+
+
+def weigh_by_precision(posterior: AveragedPosterior, vectors: Array) -> Array:
+    """D for some vectors, in which one that the fit predicts badly anyway counts for little."""
+    variances = posterior.variances(vectors) + posterior.noise_variance
+    precisions = 1 / variances if posterior.noise_variance else np.ones(len(vectors))
+    return vectors.T * (precisions / precisions.sum()) @ vectors
 
 
 def compact_expansion(

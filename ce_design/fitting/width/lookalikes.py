@@ -3,6 +3,7 @@
 import numpy as np
 
 from ce_design._support.arrays import Array
+from ce_design.candidates.distances import DistanceFilter, MinDistance
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.pool import StructurePool
 from ce_design.lattice.supercells import hermite_normal_form
@@ -13,20 +14,24 @@ N_LOOKALIKES = 1000
 FEW_SITES = 32
 
 
-def make_lookalikes(known: StructurePool, count: int = N_LOOKALIKES) -> StructurePool:
-    """The known structures, then about ``count`` with their compositions and the atoms of each sublattice shuffled.
+def make_lookalikes(known: StructurePool, min_distance: MinDistance, n_parameters: int) -> StructurePool:
+    """The known structures, then many with their compositions and the atoms of each sublattice shuffled.
 
     Shuffling keeps the charge of each structure, and any other rule on its composition.
     """
     lattice = known.lattice
     rng = np.random.default_rng(0)
+    # Fewer structures than parameters would let a small model match them by chance.
+    count = max(N_LOOKALIKES, 2 * n_parameters)
     chosen = rng.permutation(len(known))[:count]
     blocks = []
     for index in chosen:
         cells = _cells_to_fill(lattice, known.hnfs[known.hnf_ids[index]], known.occupation(index))
         n_shuffles = max(round(count / len(chosen) / len(cells)), 1)
         blocks += [(hnf, _shuffle(lattice, occupation, n_shuffles, rng)) for hnf, occupation in cells]
-    return StructurePool.join([known, StructurePool.from_blocks(lattice, blocks)])
+    shuffled = StructurePool.from_blocks(lattice, blocks)
+    is_allowed = DistanceFilter(lattice, min_distance).count_clashes(shuffled) == 0
+    return StructurePool.join([known, shuffled.take(np.flatnonzero(is_allowed))])
 
 
 def _cells_to_fill(lattice: Lattice, hnf: Array, occupation: Array) -> list[tuple[Array, Array]]:
