@@ -97,7 +97,8 @@ class Properties:
 
     def default_name(self) -> str:
         """The energy that all finished structures have or can be given, or else the main property."""
-        energies = [name for name, quantity in self._contents.properties.items() if self._is_energy(quantity)]
+        properties = self._contents.properties
+        energies = [name for name in properties if self._is_energy(properties[name]) and self._ids_with(name)]
         main = self._contents.main_property or ENERGY
         having = {name: self._ids_with(name) for name in energies}
         with_any = set().union(*having.values())

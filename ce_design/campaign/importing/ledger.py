@@ -46,9 +46,18 @@ class Ledger:
             self._equivalents[_ideal_id(identifier)].append(identifier)
 
     def enter_all(self, arrivals: list[Arrival]) -> None:
-        """Enter the results of one import. Finished ones go first, so that a failed earlier try does not count."""
+        """Enter the results of one import."""
         contradicted = self._find_contradictions(arrivals)
-        for arrival in sorted(arrivals, key=lambda arrival: bool(arrival.result.problem or arrival.misfit)):
+        # Results with an id have the first claim to their rows, and a failed try must not outlast a finished one.
+        named, nameless, unusable = [], [], []
+        for arrival in arrivals:
+            if arrival.result.problem or arrival.misfit:
+                unusable.append(arrival)
+            elif arrival.result.id in self._records:
+                named.append(arrival)
+            else:
+                nameless.append(arrival)
+        for arrival in [*named, *nameless, *unusable]:
             result = arrival.result
             if result.state == 'done' and (result.id, result.quantity.name) in contradicted:
                 self.report.rejected[result.origin] = (
