@@ -18,7 +18,8 @@ autodoc_member_order = 'bysource'
 autodoc_preserve_defaults = True
 # Spelled-out unions of array types would bury the signatures. The docstrings say what each argument takes.
 autodoc_typehints = 'none'
-napoleon_use_ivar = True
+# Attributes then read like parameters, and their names are not taken for links.
+napoleon_custom_sections = [('Attributes', 'params_style')]
 default_role = 'literal'
 
 html_theme = 'sphinx_rtd_theme'
