@@ -16,6 +16,7 @@ LAYERS = [
     'compositions',
     'mapping',
     'adapters',
+    'calculators',
     'candidates',
     'domains',
     'fitting',
