@@ -1,5 +1,7 @@
 """Cluster vectors, local updates and generated sets, beside icet and random occupations."""
 
+from functools import partial
+
 import numpy as np
 from ase import Atoms
 from ase.build import bulk, fcc111
@@ -14,8 +16,9 @@ import ce_design as cd
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.candidates.compact_cells import read_supercell
 from ce_design.candidates.sampling import build_walkers
-from ce_design.candidates.walk_kernel import Score
+from ce_design.candidates.walk_kernel import Taboo
 from ce_design.compositions.region import describe_region
+from ce_design.design.generation.score import Score, anneal
 
 METALS = ['Ag', 'Au', 'Cu', 'Pd', 'Pt']
 # Number of species, cutoffs and the largest enumerated cell.
@@ -52,18 +55,10 @@ def swaps(n_steps=20_000):
         occupation = walker.draw(1, rng)[0]
         structure = walker.as_pool(occupation)[0]
         inverse = np.cov(rng.normal(size=(len(cs), 2 * len(cs))))
-        score = Score(
-            np.array([inverse, inverse @ inverse, inverse]), 0.5, 100.0, rng.normal(size=len(cs)), rng.normal(size=100)
-        )
-        arguments = (
-            tables.local_counter,
-            score,
-            occupation,
-            cs.get_cluster_vector(structure),
-            np.full(n_steps, 1e-5),
-            rng,
-        )
-        _, own_time = timed(lambda walker=walker, arguments=arguments: walker.anneal(*arguments), 3)
+        score = Score(inverse, inverse @ inverse, 100.0, inverse, 0.5)
+        taboo = Taboo(rng.normal(size=len(cs)), rng.normal(size=100))
+        state = (occupation, cs.get_cluster_vector(structure), np.full(n_steps, 1e-5), rng)
+        _, own_time = timed(partial(anneal, walker.prepare(tables.local_counter), score, taboo, *state), 3)
 
         calculator = ClusterExpansionCalculator(structure, ClusterExpansion(cs, rng.normal(size=len(cs))))
         numbers = structure.numbers

@@ -6,6 +6,7 @@ give its row in that table.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,12 @@ from ce_design._support.progress import progress_bar
 from ce_design.lattice.pool import StructurePool
 from ce_design.lattice.supercells import locate_points
 
+# About 0.1 s of work: enough to hide the cost of a job, and little enough for a progress bar.
 LOOKUPS_PER_JOB = 2e8
-# Added to the occupation of a changing site, so that the high bits of a row sum that site's place values.
-WRAPPED = 2**32
+# Filling one column of a vector takes about as long as this many look-ups.
+LOOKUPS_PER_COLUMN = 20
+# The local kernel unrolls clusters of up to this many sites, so shorter ones are padded to it.
+UNROLLED_ORDER = 4
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,10 @@ class Block:
 
 
 class Counter(NamedTuple):
-    """Blocks as flat arrays for the kernels. Clusters are cut into runs, each within one block."""
+    """Blocks as flat arrays for the kernels. Clusters are cut into runs, each within one block.
+
+    The indices are unsigned, which spares the kernels a check for negative ones.
+    """
 
     points: Array  # (basis site, x, y, z) of the sites that clusters reach
     members: Array  # each cluster's points
@@ -52,124 +59,96 @@ class Counter(NamedTuple):
     rows: Array  # per table row: its start in values, its first column, its width
     values: Array
     site_runs: Array  # in a local counter, the first run of each basis site
+    site_points: Array  # and its first point
     n_columns: int
+
+
+class _Run(NamedTuple):
+    """Clusters whose sites have the same place values in the same table."""
+
+    basis_site: int
+    clusters: Array
+    strides: Array
+    first_row: int
 
 
 def build_counter(blocks: Sequence[Block], n_basis: int, n_columns: int, *, local: bool = False) -> Counter:
     """Flatten blocks. A local counter holds each cluster once per site, seen from that site, listed first."""
-    most = max([4 if local else 1, *(block.clusters.shape[1] for block in blocks)])
-    runs, rows = [], [np.zeros((0, 3), dtype=np.int64)]
-    n_rows = n_values = 0
+    max_order = max([UNROLLED_ORDER if local else 1, *(block.clusters.shape[1] for block in blocks)])
+    runs: list[_Run] = []
+    rows = [np.zeros((0, 3), dtype=np.int64)]
+    n_rows = 0
+    n_values = 0
     for block in blocks:
-        *shape, width = block.values.shape
-        order, size = len(shape), int(np.prod(shape))
-        strides = size // np.cumprod(shape)
-        for anchor in range(order) if local else [0]:
-            turned = np.roll(np.arange(order), -anchor)
-            clusters = block.clusters[:, [*turned, *[anchor] * (most - order)]]
-            padded = [*strides[turned], *[0] * (most - order)]
-            if local:
-                clusters = clusters - clusters[:, :1] * [0, 1, 1, 1]
-                sites = clusters[:, 0, 0]
-                runs += [(site, clusters[sites == site], padded, n_rows) for site in np.unique(sites)]
-            else:
-                runs.append((0, clusters, padded, n_rows))
-        rows.append(np.column_stack(np.broadcast_arrays(n_values + width * np.arange(size), block.column, width)))
-        n_rows, n_values = n_rows + size, n_values + size * width
-    runs.sort(key=lambda run: run[0])
-    reached = np.concatenate([np.zeros((0, most, 4), dtype=np.int64), *(run[1] for run in runs)]).reshape(-1, 4)
-    _, first, members = np.unique(reached @ (1024 ** np.arange(4)), return_index=True, return_inverse=True)
+        runs += _local_runs(block, max_order, n_rows) if local else [_padded_run(block, 0, max_order, n_rows)]
+        width = block.values.shape[-1]
+        starts = np.arange(n_values, n_values + block.values.size, width)
+        rows.append(np.column_stack(np.broadcast_arrays(starts, block.column, width)))
+        n_rows += len(starts)
+        n_values += block.values.size
+    runs.sort(key=lambda run: run.basis_site)
+
+    # Each basis site has its own stretch of points, so that a change looks only at its own surroundings.
+    points = [np.zeros((0, 4), dtype=np.int64)]
+    members = [np.zeros((0, max_order), dtype=np.int64)]
+    n_points = np.zeros(n_basis + 1, dtype=np.uint64)
+    for site, own_runs in groupby(runs, key=lambda run: run.basis_site):
+        own_points, own_members = _distinct_points(np.concatenate([run.clusters for run in own_runs]))
+        points.append(own_points)
+        members.append(own_members + int(n_points.sum()))
+        n_points[site + 1] = len(own_points)
     return Counter(
-        points=reached[first],
-        members=members.reshape(-1, most).astype(np.uint32),
-        run_starts=np.cumsum([0, *(len(run[1]) for run in runs)]).astype(np.uint64),
-        strides=np.array([run[2] for run in runs], dtype=np.uint64).reshape(-1, most),
-        first_rows=np.array([run[3] for run in runs], dtype=np.uint64),
+        points=np.concatenate(points),
+        members=np.concatenate(members).astype(np.uint32),
+        run_starts=np.cumsum([0, *(len(run.clusters) for run in runs)]).astype(np.uint64),
+        strides=np.array([run.strides for run in runs], dtype=np.uint64).reshape(-1, max_order),
+        first_rows=np.array([run.first_row for run in runs], dtype=np.uint64),
         rows=np.concatenate(rows).astype(np.uint64),
         values=np.concatenate([np.zeros(0), *(block.values.ravel() for block in blocks)]),
-        site_runs=np.searchsorted([run[0] for run in runs], np.arange(n_basis + 1)),
+        site_runs=np.searchsorted([run.basis_site for run in runs], np.arange(n_basis + 1)),
+        site_points=np.cumsum(n_points),
         n_columns=n_columns,
     )
 
 
-class Tally(NamedTuple):
-    """Scratch space: a count for each table row, and the rows touched since it was last emptied."""
-
-    counts: Array
-    touched: Array
-    n_touched: Array
-
-
-@compiled
-def new_tally(counter: Counter, most_touches: int) -> Tally:
-    """An empty tally that can take ``most_touches`` marks."""
-    counts = np.zeros(len(counter.rows), dtype=np.int32)
-    return Tally(counts, np.zeros(most_touches + 1, dtype=np.uint32), np.zeros(1, dtype=np.int64))
+def _padded_run(block: Block, first: int, max_order: int, first_row: int) -> _Run:
+    """A block's clusters, listed from their site ``first``, which also pads them with a place value of zero."""
+    shape = block.values.shape[:-1]
+    strides = np.prod(shape) // np.cumprod(shape)
+    listed = np.roll(np.arange(len(shape)), -first)
+    padding = (0, max_order - len(shape))
+    clusters = block.clusters[:, np.pad(listed, padding, constant_values=first)]
+    return _Run(0, clusters, np.pad(strides[listed], padding), first_row)
 
 
-@compiled
-def empty_tally(counter: Counter, tally: Tally, scale: float, vector: Array) -> None:
-    """Add the tallied rows, times ``scale``, to ``vector``."""
-    counts, touched, rows, values = tally.counts, tally.touched, counter.rows, counter.values
-    for k in range(tally.n_touched[0]):
-        row = touched[k]
-        if counts[row] != 0:
-            amount, start, column = counts[row] * scale, rows[row, 0], rows[row, 1]
-            for j in range(rows[row, 2]):
-                vector[column + np.uint64(j)] += amount * values[start + np.uint64(j)]
-            counts[row] = 0
-    tally.n_touched[0] = 0
+def _local_runs(block: Block, max_order: int, first_row: int) -> list[_Run]:
+    """A block's clusters as seen from each of their sites, moved so that this site lies in the home cell."""
+    runs = []
+    for first in range(block.clusters.shape[1]):
+        run = _padded_run(block, first, max_order, first_row)
+        run.clusters[..., 1:] -= run.clusters[:, :1, 1:].copy()
+        basis_sites = run.clusters[:, 0, 0]
+        for site in np.unique(basis_sites):
+            runs.append(run._replace(basis_site=site, clusters=run.clusters[basis_sites == site]))
+    return runs
 
 
-@compiled
-def _count_structures(
-    counter: Counter, n_basis: int, hnfs: Array, hnf_ids: Array, starts: Array, occupations: Array
-) -> Array:
-    members, strides, run_starts = counter.members, counter.strides, counter.run_starts
-    vectors = np.zeros((len(hnf_ids), counter.n_columns))
-    tally = new_tally(counter, len(counter.rows))
-    counts, touched = tally.counts, tally.touched
-    sites, around, hnf_id = np.zeros((0, 0), dtype=np.int32), np.zeros(len(counter.points), np.uint8), -1
-    for index in np.argsort(hnf_ids):
-        if hnf_ids[index] != hnf_id:
-            hnf_id = hnf_ids[index]
-            sites = locate_points(hnfs[hnf_id], counter.points, n_basis)
-        n_touched = np.uint64(0)
-        for cell in range(len(sites)):
-            for k in range(len(around)):
-                around[k] = occupations[np.uint64(starts[index] + sites[cell, k])]
-            for run in range(len(strides)):
-                first_row = counter.first_rows[run]
-                for cluster in range(run_starts[run], run_starts[run + 1]):
-                    row = first_row
-                    for q in range(members.shape[1]):
-                        row += around[members[cluster, q]] * strides[run, q]
-                    # Written always and kept only on a first visit, which spares a branch.
-                    touched[n_touched] = row
-                    n_touched += np.uint64(counts[row] == 0)
-                    counts[row] += 1
-        tally.n_touched[0] = n_touched
-        empty_tally(counter, tally, 1 / len(sites), vectors[index])
-    return vectors
+def _distinct_points(clusters: Array) -> tuple[Array, Array]:
+    """The distinct sites of some clusters, and each cluster as indices into them."""
+    points = clusters.reshape(-1, 4)
+    shifted = points - points.min()
+    # One number per point sorts much faster than rows do.
+    keys = np.ravel_multi_index(tuple(shifted.T[::-1]), shifted.max(axis=0)[::-1] + 1)
+    _, firsts, members = np.unique(keys, return_index=True, return_inverse=True)
+    return points[firsts], members.reshape(clusters.shape[:2])
 
 
 def count_pool(counter: Counter, pool: StructurePool, n_jobs: int | None = None) -> Array:
     """Each structure's columns, averaged over its primitive cells."""
-    n_basis = len(pool.lattice)
-    work = np.cumsum(pool.n_sites / n_basis * counter.members.size + 20 * counter.n_columns)
-    edges = [0, *(np.flatnonzero(np.diff(work // LOOKUPS_PER_JOB)) + 1), len(pool)]
-    starts = pool.starts
-    jobs = [
-        (
-            counter,
-            n_basis,
-            pool.hnfs,
-            pool.hnf_ids[a:b],
-            starts[a : b + 1] - starts[a],
-            pool.occupations[starts[a] : starts[b]],
-        )
-        for a, b in zip(edges, edges[1:])
-    ]
+    n_cells = pool.n_sites / len(pool.lattice)
+    lookups = np.cumsum(n_cells * counter.members.size + LOOKUPS_PER_COLUMN * counter.n_columns)
+    edges = [0, *(np.flatnonzero(np.diff(lookups // LOOKUPS_PER_JOB)) + 1), len(pool)]
+    jobs = [(counter, _slice_pool(pool, start, end)) for start, end in zip(edges, edges[1:])]
     if len(jobs) == 1 and n_jobs is None:
         return _count_job(*jobs[0])
     vectors = np.empty((len(pool), counter.n_columns))
@@ -180,55 +159,71 @@ def count_pool(counter: Counter, pool: StructurePool, n_jobs: int | None = None)
     return vectors
 
 
-def _count_job(*arguments: object) -> Array:
+class _Structures(NamedTuple):
+    """A stretch of a pool, as plain arrays."""
+
+    n_basis: int
+    hnfs: Array
+    hnf_ids: Array
+    starts: Array
+    occupations: Array
+
+
+def _slice_pool(pool: StructurePool, start: int, end: int) -> _Structures:
+    starts = pool.starts[start : end + 1]
+    occupations = pool.occupations[starts[0] : starts[-1]]
+    return _Structures(len(pool.lattice), pool.hnfs, pool.hnf_ids[start:end], starts - starts[0], occupations)
+
+
+def _count_job(counter: Counter, structures: _Structures) -> Array:
     # A plain function travels to workers by name, so they load the compiled kernel from their own cache.
-    return _count_structures(*arguments)
+    return _count_structures(counter, structures)
 
 
 @compiled
-def tally_change(
-    counter: Counter, sites: Array, occupation: Array, site: int, new: int, around: Array, tally: Tally, vector: Array
-) -> None:
-    """Give ``site`` the occupation ``new``, with a local counter, and note how the sums over clusters change.
+def _count_structures(counter: Counter, structures: _Structures) -> Array:
+    """Count the table rows of each structure's clusters, and add up those rows."""
+    members = counter.members
+    strides = counter.strides
+    run_starts = counter.run_starts
+    occupations = structures.occupations
+    vectors = np.zeros((len(structures.hnf_ids), counter.n_columns))
+    counts = np.zeros(len(counter.rows), dtype=np.int32)
+    touched = np.zeros(len(counter.rows) + 1, dtype=np.uint32)
+    around = np.zeros(len(counter.points), np.uint8)  # the occupation of each point, seen from one cell
+    sites = np.zeros((0, 0), dtype=np.int32)
+    hnf_id = -1
+    for index in np.argsort(structures.hnf_ids):
+        if structures.hnf_ids[index] != hnf_id:
+            hnf_id = structures.hnf_ids[index]
+            sites = locate_points(structures.hnfs[hnf_id], counter.points, structures.n_basis)
+        start = structures.starts[index]
+        n_touched = np.uint64(0)
+        for cell in range(len(sites)):
+            for point in range(len(around)):
+                around[point] = occupations[np.uint64(start + sites[cell, point])]
+            for run in range(len(strides)):
+                first_row = counter.first_rows[run]
+                for cluster in range(run_starts[run], run_starts[run + 1]):
+                    row = first_row
+                    for place in range(members.shape[1]):
+                        row += around[members[cluster, place]] * strides[run, place]
+                    # Written always and kept only on a first visit, which spares a branch.
+                    touched[n_touched] = row
+                    n_touched += np.uint64(counts[row] == 0)
+                    counts[row] += 1
+        add_counted_rows(counter, touched[:n_touched], counts, 1 / len(sites), vectors[index])
+    return vectors
 
-    Tables of one column add to ``vector`` at once; wider ones wait in the tally. ``sites`` comes from
-    ``locate_points``, and ``around`` is scratch space with one entry per point.
-    """
-    members, strides, values = counter.members, counter.strides, counter.values
-    counts, touched, n_touched = tally.counts, tally.touched, np.uint64(tally.n_touched[0])
-    n_basis = len(counter.site_runs) - 1
-    cell, basis_site, old = site // n_basis, site % n_basis, occupation[site]
-    # If negative, this wraps around, and wraps back when it is added to a row.
-    change = np.uint64(new - old)
-    for k in range(len(around)):
-        neighbour = sites[cell, k]
-        around[k] = WRAPPED + old if neighbour == site else occupation[np.uint32(neighbour)]
-    for run in range(counter.site_runs[basis_site], counter.site_runs[basis_site + 1]):
-        first_row = counter.first_rows[run]
-        start, column, width = (counter.rows[first_row, 0], counter.rows[first_row, 1], counter.rows[first_row, 2])
-        own, second, third, fourth = strides[run, 0], strides[run, 1], strides[run, 2], strides[run, 3]
-        total = 0.0
-        for cluster in range(counter.run_starts[run], counter.run_starts[run + 1]):
-            row = own * np.uint64(old) + around[members[cluster, 1]] * second
-            row += around[members[cluster, 2]] * third + around[members[cluster, 3]] * fourth
-            if members.shape[1] > 4:
-                for q in range(4, members.shape[1]):
-                    row += around[members[cluster, q]] * strides[run, q]
-            step = own
-            if row >= WRAPPED:
-                # A cluster that wraps onto the site is met once per visit; its highest place counts it.
-                step, row = own + row // np.uint64(WRAPPED), row % np.uint64(WRAPPED)
-                if step >= own + own:
-                    continue
-            if width == 1:
-                total += values[start + row + step * change] - values[start + row]
-                continue
-            row += first_row
-            for sign in (-1, 1):
-                touched[n_touched] = row
-                n_touched += np.uint64(counts[row] == 0)
-                counts[row] += sign
-                row += step * change
-        vector[column] += total
-    tally.n_touched[0] = n_touched
-    occupation[site] = new
+
+@compiled
+def add_counted_rows(counter: Counter, touched: Array, counts: Array, scale: float, vector: Array) -> None:
+    """Add the ``touched`` table rows, times their counts and ``scale``, to ``vector``, and clear their counts."""
+    rows = counter.rows
+    values = counter.values
+    for row in touched:
+        amount = counts[row] * scale
+        start, column, width = rows[row, 0], rows[row, 1], rows[row, 2]
+        for offset in range(width):
+            vector[column + offset] += amount * values[start + offset]
+        counts[row] = 0

@@ -9,6 +9,7 @@ from systems import (
     icet_vectors,
     oxyfluoride,
     paper,
+    plain_tau,
     random_occupation,
     ternary,
     total_charge,
@@ -16,31 +17,37 @@ from systems import (
 )
 
 import ce_design as cd
-from ce_design.adapters.cluster_tables import get_cluster_tables
-from ce_design.candidates.compact_cells import read_supercell
-from ce_design.candidates.distances import DistanceFilter
-from ce_design.candidates.walk_kernel import Score
-from ce_design.candidates.walker import Walker
-from ce_design.compositions.cell_compositions import CellCompositions
-from ce_design.compositions.moves import composition_moves
-from ce_design.compositions.region import describe_region
+from ce_design.candidates.walk_kernel import new_energy
+from ce_design.design.generation import schedule, trials
+from ce_design.design.generation.score import Score, expand_score
 
 
-def test_local_updates_equal_icet_in_cells_that_wrap(cs):
-    tables, rng = get_cluster_tables(cs), np.random.default_rng(0)
-    region, size = describe_region(tables.lattice), len(cs)
-    indifferent = Score(np.zeros((3, size, size)), 0.0, 1.0, np.zeros(size), np.zeros(0))
-    for repeats in [(1, 1, 1), (2, 1, 1), (3, 2, 1), (4, 4, 1)]:
-        hnf = read_supercell(tables.lattice, cs.primitive_structure.repeat(repeats))
-        compositions = CellCompositions(region, int(np.prod(repeats)))
-        walker = Walker(hnf, compositions, composition_moves(region), DistanceFilter(tables.lattice, None))
-        occupation = walker.draw(1, rng)[0]
-        vector, seen = cs.get_cluster_vector(walker.as_pool(occupation)[0]), set()
-        for _ in range(8):
-            walker.anneal(tables.local_counter, indifferent, occupation, vector, np.ones(25), rng)
-            seen.add(occupation.tobytes())
-            np.testing.assert_allclose(vector, cs.get_cluster_vector(walker.as_pool(occupation)[0]), rtol=0, atol=1e-12)
-        assert len(seen) > 1
+def icet_tau(design):
+    cs = design.cluster_space
+    return plain_tau(icet_vectors(cs, design.structures), design.domain.matrix, design.prior.get_matrix(cs))
+
+
+@pytest.mark.parametrize('power', [0.0, 0.75])
+def test_whatever_lowers_the_quadratic_model_lowers_tau(power):
+    rng, size = np.random.default_rng(0), 7
+    others, domain, leverage = (rng.normal(size=(10, size)) for _ in range(3))
+    domain, leverage = domain.T @ domain, leverage.T @ leverage
+
+    def tau(vector):
+        return plain_tau(np.vstack([others, vector / (vector @ leverage @ vector) ** (power / 2)]), domain)
+
+    inverse = np.linalg.inv(others.T @ others)
+    score = Score(inverse, inverse @ domain @ inverse, plain_tau(others, domain), leverage, power)
+    vector, energy = rng.normal(size=size), new_energy(size, False)
+    assert expand_score(score, vector, energy) == pytest.approx(tau(vector))
+    slopes = [np.log(tau(vector + step) / tau(vector - step)) / 2e-6 for step in 1e-6 * np.eye(size)]
+    np.testing.assert_allclose(energy.gradient, slopes, atol=1e-8)
+    steps = rng.normal(size=(400, size))
+    changes = steps @ energy.gradient + 2 * np.sum(steps @ energy.curvature[:, :size] * steps, axis=1)
+    lowers_tau = np.array([tau(vector + step) < tau(vector) for step in steps])
+    assert 10 < np.sum(changes < 0) < 390 and lowers_tau[changes < 0].all()
+    # With no hedge the model is no mere bound.
+    assert power > 0 or not lowers_tau[changes > 0].any()
 
 
 def test_generate_beats_random_occupations(cs):
@@ -55,7 +62,7 @@ def test_generate_beats_random_occupations(cs):
     assert {len(s) for s in design.structures} == {len(cell)} and len(set(design.ids)) == len(cs)
     assert design.tau == pytest.approx(designer.score(design.structures))
     assert design.tau < 0.5 * designer.score(cd.sample_candidates(cs, len(cs), cell, random_seed=0))
-    assert designer.generate(len(cs), [cell], effort=0.2, random_seed=0).ids == design.ids
+    assert designer.generate(len(cs), [cell], effort=0.2, random_seed=0, n_jobs=2).ids == design.ids
 
 
 def test_generate_finds_the_optimum_of_a_small_cell():
@@ -104,3 +111,90 @@ def test_generated_cells_can_be_reduced():
     whole, reduced = (designer.generate(12, 16, reduce_cells=option, random_seed=0) for option in (False, True))
     np.testing.assert_allclose(icet_vectors(paper(), reduced), icet_vectors(paper(), whole), atol=1e-12)
     assert reduced.ids == whole.ids and reduced.cost < whole.cost
+
+
+def test_generate_reaches_a_target_with_few_structures(cs):
+    designer, options = cd.TrainingSetDesigner(cs, sigma=0.002), {'supercells': 8, 'effort': 0.1, 'random_seed': 0}
+    target = designer.generate(16, **options).tau
+    design = designer.generate(target_mev=2 * np.sqrt(target), **options)
+    assert icet_tau(design) <= target < design.prefix_taus[-2]
+    assert 14 <= len(design) <= 17 and len(set(design.ids)) == len(design)
+
+
+def test_a_budget_alone_sets_the_count():
+    designer, options = cd.TrainingSetDesigner(ternary()), {'hedge': False, 'effort': 0.2, 'random_seed': 0}
+    assert len(designer.generate(supercells=8, budget=10.5 * 8**3, **options)) == 10
+    design = designer.generate(supercells=[4, 12], budget=8000, **options)
+    assert 8000 - 12**3 < design.cost <= 8000 and design.tau == pytest.approx(icet_tau(design))
+    assert design.tau < min(designer.generate(count, [4, 12], budget=8000, **options).tau for count in (8, 20))
+    assert designer.generate(supercells=[4, 12], budget=8000, n_jobs=2, **options).ids == design.ids
+
+
+def test_a_budget_counts_only_real_atoms():
+    design = cd.TrainingSetDesigner(adsorbates()).generate(supercells=6, budget=70_000, effort=0.2, random_seed=0)
+    assert 70_000 - 19**3 < sum(np.count_nonzero(s.numbers) ** 3 for s in design.structures) <= 70_000
+
+
+def test_a_target_by_cost_takes_cheap_cells():
+    designer = cd.TrainingSetDesigner(ternary())
+    options = {'supercells': [4, 12], 'target_tau': 0.35, 'effort': 0.2, 'random_seed': 0}
+    fewest, cheapest = designer.generate(**options), designer.generate(cost=cd.cubic_cost, **options)
+    assert max(icet_tau(fewest), icet_tau(cheapest)) <= 0.35
+    assert cheapest.cost < 0.7 * fewest.cost and {len(s) for s in cheapest.structures} == {4}
+    capped = designer.generate(len(fewest) + 1, cost=cd.cubic_cost, **options)
+    assert capped.tau <= 0.35 and len(capped) <= len(fewest) + 1
+
+
+def test_a_target_for_least_squares_needs_the_rank():
+    designer = cd.TrainingSetDesigner(paper(), prior=None)
+    design = designer.generate(supercells=32, target_tau=1e12, effort=0.1, random_seed=0)
+    assert len(design) == np.linalg.matrix_rank(icet_vectors(paper(), design.structures)) == len(paper())
+
+
+def test_a_target_that_is_met_needs_nothing():
+    first = cd.TrainingSetDesigner(paper()).generate(6, 8, effort=0.1, random_seed=0)
+    designer = cd.TrainingSetDesigner(paper(), base_structures=first.structures)
+    design = designer.generate(supercells=8, target_tau=1.01 * first.tau, reduce_cells=True)
+    assert len(design) == 0 and design.tau == pytest.approx(first.tau)
+
+
+@pytest.mark.parametrize(
+    ('arguments', 'message'),
+    [
+        ({'supercells': 8}, 'budget'),
+        ({'n_structures': 4}, 'supercells'),
+        ({'supercells': 8, 'budget': 100}, 'cheapest drawn costs 512'),
+        ({'supercells': 8, 'budget': 1e9}, 'buys over 2,000'),
+        ({'supercells': 8, 'target_tau': 1e-9}, 'cannot reach'),
+        ({'supercells': 8, 'target_tau': 0.3, 'n_structures': 5}, '5 structures found reach only'),
+        ({'supercells': 8, 'target_tau': 0.3, 'budget': 2100}, '4 structures found reach only'),
+        ({'supercells': 2, 'target_tau': 0.3}, 'larger cells|add cells'),
+    ],
+)
+def test_what_cannot_be_generated_is_explained(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        cd.TrainingSetDesigner(paper()).generate(**arguments, effort=0.1, random_seed=0)
+
+
+def test_a_time_limit_shortens_the_cooling(monkeypatch):
+    """The clock is a counter here, so the test does not depend on the machine's speed."""
+    designer = cd.TrainingSetDesigner(ternary())
+    ticks = iter(schedule.perf_counter() + 10.0 * np.arange(10_000))
+    monkeypatch.setattr(schedule, 'perf_counter', lambda: next(ticks))
+    design = designer.generate(10, 16, time_limit=500, effort=0.2, random_seed=0)
+    assert design.stop_reason == 'time limit' and 3 <= len(design.history) <= 7
+    assert len(design) == 10 and design.tau == pytest.approx(icet_tau(design)) and design.tau < 0.6 * design.history[0]
+
+
+def test_an_interrupt_returns_the_best_batch(monkeypatch):
+    calls, anneal = iter(range(25)), trials.anneal
+
+    def interrupted(*arguments):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return anneal(*arguments)
+
+    monkeypatch.setattr(trials, 'anneal', interrupted)
+    design = cd.TrainingSetDesigner(ternary()).generate(10, 16, hedge=False, random_seed=0)
+    assert design.stop_reason == 'interrupted' and len(design) == 10
+    assert design.tau == pytest.approx(icet_tau(design)) and design.tau < 0.6 * design.history[0]

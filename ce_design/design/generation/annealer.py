@@ -1,234 +1,166 @@
-"""Anneal the occupations of a whole batch against τ, one structure at a time."""
+"""Anneal the occupations of a whole batch against τ, a few structures at a time."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from time import perf_counter
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
+from joblib import effective_n_jobs
 
 from ce_design._support.arrays import Array
-from ce_design._support.checks import check_positive
-from ce_design._support.parallel import one_thread
 from ce_design._support.progress import progress_bar
-from ce_design.adapters.cluster_tables import ClusterTables
-from ce_design.adapters.structures import MappedStructures
-from ce_design.candidates.costs import Cost, cubic_cost, evaluate_costs
-from ce_design.candidates.sampling import draw_distinct
-from ce_design.candidates.walk_kernel import Score
-from ce_design.candidates.walker import Walker
-from ce_design.lattice.equivalence import structure_keys
+from ce_design.design.generation.budget import Budget
+from ce_design.design.generation.cells import AllowedCells
+from ce_design.design.generation.draft import Draft, Member
+from ce_design.design.generation.schedule import N_SWEEPS, Schedule, Sweep
+from ce_design.design.generation.trials import Trial, TrialRunner, Turn
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.basis import WhitenedBasis
-from ce_design.linear_model.hashing import hash_rows
-from ce_design.linear_model.tau import Information, Objective, square_root
-from ce_design.linear_model.tolerances import SAME_HASH
-from ce_design.linear_model.updates import Posterior, greedy_order
-from ce_design.search.solver import SearchOptions
+from ce_design.linear_model.tau import Objective
+from ce_design.search.noise import NoiseModel
+from ce_design.search.options import SearchOptions
 
-# The first sweeps also try other cells; the rest refine the best batch from those.
-N_SWEEPS, N_EXPLORING = 12, 9
-STEPS_PER_SITE = 400
-MOST_SECONDS = 25.0
-# Temperatures are in relative τ, times the number of structures and of sites in each.
-HOT, COLD = 0.6, 0.02
+# The noise variance of a structure is its leverage, among the domain and random occupations, to this power.
 NOISE_POWER = 0.75
+# This share of a batch walks at once, blind to each other's moves. It does not follow n_jobs, nor does the design.
+SHARE_AT_ONCE = 1 / 8
+MOST_AT_ONCE = 16
+# At a fixed count, the whole budget is first taken to be worth this share of τ.
+FIRST_PRICE = 0.1
+# The price of cost then rises while less than this share of the budget is spare, and falls otherwise, by these
+# logarithms per sweep.
+SPARE_SHARE = 0.1
+PRICE_RISE = 0.5
+PRICE_FALL = 1.0
 
 
-@dataclass(frozen=True)
-class Budget:
-    """A limit on the summed cost of a batch."""
+class Problem(NamedTuple):
+    """What stays the same throughout a search."""
 
-    total: float
-    function: Cost
-
-    @classmethod
-    def create(cls, budget: float | None, cost: Cost) -> 'Budget':
-        """Check a user's budget and cost."""
-        if cost is not None and not callable(cost):
-            raise TypeError(
-                f'cost is a {type(cost).__name__}; generate makes new structures, so give a function of Atoms.'
-            )
-        return cls(np.inf if budget is None else check_positive(budget, 'budget'), cost)
-
-    def cost(self, pool: StructurePool) -> Array:
-        """The cost of each structure."""
-        return evaluate_costs(self.function, MappedStructures(pool))
-
-    def max_atoms(self, room: float) -> float:
-        """The most atoms that ``room`` pays for, where the cost is the default one."""
-        return np.cbrt(room) + 1e-9 if self.function in (None, cubic_cost) else np.inf
+    cells: AllowedCells
+    objective: Objective
+    base: StructurePool  # structures that must not be generated again
+    budget: Budget
+    probes: StructurePool  # random occupations of all the cells
+    probe_vectors: Array
 
 
-@dataclass(frozen=True)
-class _Member:
-    walker: Walker
-    occupation: Array
-    vector: Array
-    cost: float
+class Outcome(NamedTuple):
+    """The best batch of a search."""
+
+    members: list[Member]
+    history: list[float]  # τ at the start and after each sweep
+    stop_reason: str
 
 
 class BatchAnnealer:
-    """A batch of distinct structures that takes turns to improve each, given all the others."""
+    """Gives each structure of a batch of about ``count`` its turns to improve, given all the others."""
 
-    def __init__(
-        self,
-        tables: ClusterTables,
-        objective: Objective,
-        walkers: list[Walker],
-        base: StructurePool,
-        count: int,
-        budget: Budget,
-        options: SearchOptions,
-    ) -> None:
-        self._tables, self._objective, self._walkers = tables, objective, walkers
-        self._budget, self._options = budget, options
-        self._rng = np.random.default_rng(options.random_seed)
-        self._mixer, self._base_hashes = hash_rows(np.eye(len(tables))), hash_rows(tables.vectors(base))
-        self._members = self._start(count, structure_keys(base))
-        # In relative τ per unit cost; it adapts so that the budget is just used up.
-        self._price = 1 / budget.total
+    def __init__(self, problem: Problem, count: int, options: SearchOptions, rng: np.random.Generator) -> None:
+        tables = problem.cells.tables
+        typical = problem.probe_vectors / np.sqrt(len(problem.probes))
+        population = (problem.objective.domain + typical.T @ typical) / 2
+        noise = NoiseModel.from_second_moments(population, NOISE_POWER if options.hedge else 0.0)
+        basis = WhitenedBasis.create(problem.objective, typical * np.sqrt(count))
+        self._problem = problem
+        self._n_threads = effective_n_jobs(options.n_jobs)
+        self._rng = rng
+        self._draft = Draft(basis, noise, tables.vectors(problem.base))
+        self._runner = TrialRunner(problem.cells, self._draft, problem.budget, rng)
+        self._schedule = Schedule(tables.local_counter, options)
+        # In relative τ per unit of cost. It steers the choice among cells.
+        self._price = FIRST_PRICE / problem.budget.total
+        self._best: list[Member] = []
+        self._best_rank: tuple[float, ...] = (np.inf,)
+        self._history: list[float] = []
 
-        n_probes = -(-3 * len(tables) // len(walkers))
-        probes = [walker.as_pool(walker.draw(n_probes, self._rng)) for walker in walkers]
-        rows = np.vstack([tables.vectors(StructurePool.join(probes)), self._vectors()])
-        if missing := objective.information(rows).count_unmeasured(objective.domain):
-            raise ValueError(
-                f'No set has a finite τ: these cells leave {missing} direction(s) of the domain unmeasured. '
-                'Use larger cells or several shapes, narrow the domain, or use a prior.'
-            )
-        if (least := objective.information(rows[:0]).count_unmeasured(objective.domain)) > count:
-            raise ValueError(self._too_few(least))
-        # A structure's leverage among the domain and random occupations, whose mean is 1, says how extreme it is.
-        whitener = Information(square_root(objective.domain), rows / np.sqrt(len(rows))).whitener
-        self._leverage = 2 / whitener.shape[1] * whitener @ whitener.T
-        self._power = NOISE_POWER * options.hedge
-        self._basis = WhitenedBasis.create(objective, rows * np.sqrt(count / len(rows)))
-
-    def run(self) -> tuple[StructurePool, list[float], str]:
-        """Return the best batch seen in a good order, τ after each sweep, and why the search stopped."""
-        size, counter = len(self._tables), self._tables.local_counter
-        n_sites = sum(member.walker.n_active for member in self._members)
-        step_time = 3e-7 + 3e-10 * size**2 + 6e-9 * len(counter.members) / len(counter.site_runs[1:])
-        total = self._options.effort * min(STEPS_PER_SITE, MOST_SECONDS / step_time / n_sites)
-        steps_per_site = max(total / N_SWEEPS, 1.0)
-        best, history, reason = list(self._members), [self._objective.tau(self._vectors())], 'finished'
-        best_tau = np.inf
+    def run(self, start: StructurePool) -> Outcome:
+        """Anneal from these structures. Ctrl-C ends the search with the best batch so far."""
+        walkers = {walker.hnf.tobytes(): walker for walker in self._problem.cells.walkers}
+        hnfs = start.hnfs[start.hnf_ids]
+        members = [self._runner.describe(walkers[hnf.tobytes()], start.occupation(k)) for k, hnf in enumerate(hnfs)]
+        self._draft.reset(members)
         try:
-            with one_thread(), progress_bar('Generating', N_SWEEPS * len(best)) as bar:
-                for sweep, temperature in enumerate([*np.geomspace(HOT, COLD, N_SWEEPS - 1), 1e-9]):
-                    started = perf_counter()
-                    if sweep == N_EXPLORING:
-                        self._members = list(best)
-                    tau = self._sweep(temperature, steps_per_site, sweep < N_EXPLORING, bar.update)
-                    history.append(self._objective.tau(self._vectors()))
-                    if tau < best_tau:
-                        best, best_tau = list(self._members), tau
-                    now = perf_counter()
-                    if now > self._options.deadline:
-                        reason = 'time limit'
-                        break
-                    # Shorter sweeps let the cooling end in time.
-                    pace = (now - started) * (N_SWEEPS - sweep - 1) / (self._options.deadline - now)
-                    if pace > 1:
-                        steps_per_site, reason = steps_per_site * 0.9 / pace, 'time limit'
+            with ThreadPoolExecutor(self._n_threads) as threads:
+                self._runner.map = threads.map if self._n_threads > 1 else map
+                self._cool()
+            stop_reason = 'time limit' if self._schedule.is_shortened else 'finished'
         except KeyboardInterrupt:
-            reason = 'interrupted'
-            if Posterior(self._basis, self._rows()).tau < best_tau:
-                best = self._members
-        self._members = best
-        if self._objective.tau(self._vectors()) == np.inf:
-            raise ValueError(self._too_few(len(best) + 1))
-        prices = np.array([member.cost if self._budget.total < np.inf else 1.0 for member in best])
-        order = greedy_order(self._vectors() @ self._basis.transform, self._basis, prices)
-        return StructurePool.join([best[k].walker.as_pool(best[k].occupation) for k in order]), history, reason
+            # The interrupt may have come in the middle of an update.
+            self._draft.reset(self._draft.members)
+            self._remember()
+            stop_reason = 'interrupted'
+        return Outcome(self._best, self._history, stop_reason)
 
-    def _too_few(self, least: int) -> str:
-        return (
-            f'No set of {len(self._members)} structures was found with a finite τ: least squares needs at least '
-            f'{least} for this domain. Ask for more, or use a prior.'
-        )
+    def _cool(self) -> None:
+        with progress_bar('Generating', N_SWEEPS) as bar:
+            self._review()
+            was_exploring = True
+            for sweep in self._schedule.sweeps():
+                if was_exploring and not sweep.explores:
+                    self._draft.reset(self._best)
+                was_exploring = sweep.explores
+                self._prepare(sweep)
+                count = len(self._draft.members)
+                n_sites = sum(member.walker.n_active for member in self._draft.members)
+                steps_per_site = self._schedule.steps_per_site(count, n_sites)
+                at_once = int(np.clip(SHARE_AT_ONCE * count, 1, MOST_AT_ONCE))
+                order = self._rng.permutation(count).tolist()
+                for first in range(0, count, at_once):
+                    if self._schedule.is_over():
+                        break
+                    places = order[first : first + at_once]
+                    self._improve(places, sweep, steps_per_site)
+                    bar.update(len(places) / count)
+                self._review()
 
-    def _vectors(self) -> Array:
-        return np.array([member.vector for member in self._members])
+    def _prepare(self, sweep: Sweep) -> None:
+        """What precedes each sweep: nothing, while the count is fixed."""
 
-    def _rows(self, vectors: Array | None = None) -> Array:
-        """Cluster vectors, by default those of the batch, in the basis and divided by their relative noise."""
-        vectors = self._vectors() if vectors is None else vectors
-        leverages = np.sum(vectors @ self._leverage * vectors, axis=-1, keepdims=True)
-        return vectors / leverages ** (self._power / 2) @ self._basis.transform
+    def _review(self) -> None:
+        """What follows the start and each sweep."""
+        self._history.append(self._problem.objective.tau(self._draft.vectors))
+        self._remember()
 
-    def _describe(self, walker: Walker, occupation: Array) -> _Member:
-        pool = walker.as_pool(occupation)
-        return _Member(walker, occupation, self._tables.vectors(pool)[0], float(self._budget.cost(pool)[0]))
+    def _remember(self) -> None:
+        rank = self._rank()
+        if rank < self._best_rank:
+            self._best = list(self._draft.members)
+            self._best_rank = rank
 
-    def _start(self, count: int, excluded: Array) -> list[_Member]:
-        """Random structures; under a budget that they exceed, the cheapest of ever more."""
-        pool = draw_distinct(self._walkers, count, self._rng, excluded)
-        for _ in range(8):
-            if self._budget.cost(pool).sum() <= self._budget.total:
-                break
-            try:
-                keys = np.concatenate([excluded, structure_keys(pool)])
-                more = draw_distinct(self._walkers, max(len(self._walkers), 4) * count, self._rng, keys)
-            except ValueError:
-                break
-            pool = StructurePool.join([pool, more])
-            pool = pool.take(np.argsort(self._budget.cost(pool), kind='stable')[:count])
-        if (least := self._budget.cost(pool).sum()) > self._budget.total:
-            raise ValueError(
-                f'The budget is {self._budget.total:g}, but the cheapest {count} structures found cost {least:g}; '
-                'raise the budget, ask for fewer structures, or add smaller cells.'
-            )
-        by_hnf = {walker.hnf.tobytes(): walker for walker in self._walkers}
-        walkers = [by_hnf[pool.hnfs[hnf_id].tobytes()] for hnf_id in pool.hnf_ids]
-        return [self._describe(walker, pool.occupation(index).copy()) for index, walker in enumerate(walkers)]
+    def _rank(self) -> tuple[float, ...]:
+        """How good the draft is; lower is better."""
+        return (self._draft.tau,)
 
-    def _sweep(self, temperature: float, steps_per_site: float, explore: bool, report: Callable[[], object]) -> float:
-        transform, members = self._basis.transform, self._members
-        posterior = Posterior(self._basis, self._rows())
-        hashes = hash_rows(self._vectors())
-        for index in self._rng.permutation(len(members)):
-            if perf_counter() > self._options.deadline:
-                break
-            current = members[index]
-            tau = posterior.tau
-            posterior.add(self._rows(current.vector), -1)
-            matrices = [transform @ matrix @ transform.T for matrix in (posterior.inverse, posterior.sensitivity)]
-            taboo = np.concatenate([np.delete(hashes, index), self._base_hashes])
-            score = Score(np.array([*matrices, self._leverage]), self._power, posterior.tau, self._mixer, taboo)
-            room = self._budget.total - sum(member.cost for member in members) + current.cost
+    def _improve(self, places: list[int], sweep: Sweep, steps_per_site: float) -> None:
+        """Walk from the members in these places, and from other cells, and keep the best for each place."""
+        walkers = self._problem.cells.walkers
+        turns = []
+        for index in places:
+            room = self._room(index)
+            starts = [self._runner.resume(self._draft.members[index], sweep.temperature, steps_per_site)]
+            if sweep.explores and len(walkers) > 1:
+                walker = walkers[self._rng.integers(len(walkers))]
+                fresh = self._runner.restart(walker, index, room, sweep.temperature, steps_per_site)
+                starts += [fresh] if fresh else []
+            turns.append(Turn(index, starts, room))
+        for index, trials in zip(places, self._runner.run(turns)):
+            self._keep_best(index, trials, self._price if sweep.explores else 0.0)
+            self._adapt_price()
 
-            n_steps = max(int(steps_per_site * current.walker.n_active), 1)
-            trials = [self._anneal(current, score, np.full(n_steps, temperature), room)]
-            if explore and len(self._walkers) > 1:
-                trials += self._try_another_cell(score, temperature, steps_per_site, room)
-            price = self._price * explore
-            allowed = [(t / tau + price * m.cost, m) for t, m in trials if m.cost <= room]
-            if allowed:
-                members[index] = min(allowed, key=lambda entry: entry[0])[1]
-            spare = (room - members[index].cost) / self._budget.total if self._price else 0
-            self._price *= np.exp((0.5 if spare < 0.1 else -1) / len(members))
-            hashes[index] = hash_rows(members[index].vector)
-            posterior.add(self._rows(members[index].vector))
-            report()
-        return posterior.tau
+    def _keep_best(self, index: int, trials: list[Trial], price: float) -> None:
+        # Members that walked at the same time may have spent the room, or reached the same structure.
+        room = self._room(index)
+        allowed = [t for t in trials if t.member.cost <= room and self._draft.is_new(t.member.vector, index)]
+        if allowed:
+            best = min(allowed, key=lambda trial: trial.tau / self._draft.tau + price * trial.member.cost)
+            self._draft.replace(index, best.member)
 
-    def _anneal(self, member: _Member, score: Score, temperatures: Array, room: float) -> tuple[float, _Member]:
-        occupation, vector, walker = member.occupation.copy(), member.vector.copy(), member.walker
-        scaled = temperatures / (len(self._members) * walker.n_active)
-        counter, max_atoms = self._tables.local_counter, self._budget.max_atoms(room)
-        tau = walker.anneal(counter, score, occupation, vector, scaled, self._rng, max_atoms)
-        cost = self._budget.cost(walker.as_pool(occupation))[0] if self._budget.total < np.inf else member.cost
-        return tau, replace(member, occupation=occupation, vector=vector, cost=float(cost))
+    def _room(self, index: int | None = None) -> float:
+        """What the budget leaves for the place ``index``, or for a further member."""
+        freed = 0.0 if index is None else self._draft.members[index].cost
+        return self._problem.budget.total - self._draft.cost + freed
 
-    def _try_another_cell(
-        self, score: Score, temperature: float, steps_per_site: float, room: float
-    ) -> list[tuple[float, _Member]]:
-        walker = self._walkers[self._rng.integers(len(self._walkers))]
-        trials = []
-        for occupation in walker.draw(1, self._rng):
-            fresh = self._describe(walker, occupation)
-            if fresh.cost <= room and np.all(np.abs(score.taboo - hash_rows(fresh.vector)) > SAME_HASH):
-                n_steps = max(int(steps_per_site * walker.n_active), 2)
-                trials.append(self._anneal(fresh, score, np.geomspace(2 * HOT, temperature, n_steps), room))
-        return trials
+    def _adapt_price(self) -> None:
+        """Move the price so that the budget is just used up."""
+        is_tight = self._room() < SPARE_SHARE * self._problem.budget.total
+        self._price *= np.exp((PRICE_RISE if is_tight else -PRICE_FALL) / len(self._draft.members))

@@ -25,8 +25,6 @@ class AllowedCells:
         One for each cell that holds an allowed composition.
     settings
         The cells and the filters, as a design records them.
-    is_constrained
-        Whether the filters narrow the default domain.
     """
 
     def __init__(
@@ -50,11 +48,11 @@ class AllowedCells:
             'charges': charges,
             'min_distance': min_distance,
         }
-        self.is_constrained = bool(ranges or charges)
         self._ranges = ranges
         self._charges = charges
+        self._min_distance = min_distance
 
     def default_domain(self, cluster_space: ClusterSpace) -> DomainMatrix:
         """The default domain, narrowed to the filters."""
         smallest = min(self.walkers, key=lambda walker: walker.n_active)
-        return domain_of_lattice(cluster_space, self._ranges, self._charges, smallest.supercell)
+        return domain_of_lattice(cluster_space, self._ranges, self._charges, smallest.supercell, self._min_distance)
