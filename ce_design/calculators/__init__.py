@@ -1,0 +1,1 @@
+"""Running ASE calculators on the real atoms of structures."""
