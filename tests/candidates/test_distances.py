@@ -148,3 +148,10 @@ def test_no_structure_without_atoms_is_sampled():
     assert all('Li' in structure.symbols for structure in design.structures)
     with pytest.raises(ValueError, match='at least one atom'):
         cd.sample_candidates(cs, 1, 4, ranges={'Li': (0, 0)})
+
+
+def test_no_structure_without_atoms_is_picked():
+    cs = ClusterSpace(bulk('Li', a=3.5), [3.1], ['Li', 'X'])
+    pool = cd.enumerate_candidates(cs, 3)
+    design = cd.TrainingSetDesigner(cs, list(pool)).select(len(pool) - 1, random_seed=0)
+    assert all('Li' in structure.symbols for structure in design.structures)

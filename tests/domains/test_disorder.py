@@ -117,3 +117,18 @@ def test_a_rule_that_cannot_be_kept():
         cd.OrderedDomain(paper(), 3, ranges={'Pd': (0.5, 1)}, min_distance={'Pd': 3.0})
     with pytest.raises(ValueError, match='needs `concentrations`'):
         cd.SupercellDomain(paper(), paper().primitive_structure.repeat(2), min_distance={'Pd': 3.0})
+
+
+def test_a_rule_reaches_from_the_design_to_the_prediction():
+    cs = adsorbates()
+    design = cd.TrainingSetDesigner(cs).generate(8, 7, min_distance=RULE, effort=0.1, random_seed=0)
+    assert_no_weight_on_forbidden_pairs(design.domain)
+    values = np.random.default_rng(0).normal(size=len(design))
+    fit = cd.fit_cluster_expansion(cs, design.structures, values)
+    small = cd.enumerate_candidates(cs, 3)
+    is_allowed = np.array([keeps_rule(structure) for structure in small])
+    assert np.isfinite(fit.predict(small[is_allowed])[0]).all()
+    with pytest.raises(ValueError, match=f'{np.sum(~is_allowed)} of the given structures'):
+        fit.predict(small)
+    lifted = cd.fit_cluster_expansion(cs, design.structures, values, min_distance={})
+    assert np.isfinite(lifted.predict(small)[0]).all()
