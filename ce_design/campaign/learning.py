@@ -41,7 +41,10 @@ def fit(storage: Storage, state: State, data: TrainingData, **options: Any) -> F
         for record, value in zip(data.records, data.values.tolist())
     ]
     results += [Result(identifier, problem=problem) for identifier, problem in data.skipped.items()]
-    defaults: dict[str, Any] = {'prior': state.rounds.first_prior(storage.cluster_space)}
+    defaults: dict[str, Any] = {
+        'prior': state.rounds.first_prior(storage.cluster_space),
+        'min_distance': state.rounds.settings.get('min_distance'),
+    }
     return fit_cluster_expansion(storage.cluster_space, results, **defaults | options)
 
 
@@ -64,6 +67,7 @@ def next_designer(
         defaults = {'prior': learned.prior, 'sigma': learned.sigma if is_in_ev and learned.sigma > 0 else None}
     if 'domain' not in options:
         defaults['domain'] = _kept_domain(storage, state, candidates)
+    defaults['settings'] = state.rounds.settings | {'supercells': state.rounds.supercells}
 
     records = state.contents.records.values()
     others = map_to_lattice(cluster_space, base_structures)

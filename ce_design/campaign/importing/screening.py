@@ -51,7 +51,7 @@ def measure_misses(cluster_space: ClusterSpace, old: TrainingData, new: Training
     """Predict the new values from the old ones. ``None`` if those are too few."""
     if len(old.values) < LEAST_TO_JUDGE or not len(new.values):
         return None
-    fit = fit_cluster_expansion(cluster_space, old.pool, old.values, learn_prior=False)
+    fit = fit_cluster_expansion(cluster_space, old.pool, old.values, learn_prior=False, min_distance={})
     if not np.isfinite(fit.sigma):
         return None
     predictions, deviations = fit.predict(new.pool)
