@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from ase.build import bulk
 from ase.calculators.emt import EMT
-from ase.calculators.singlepoint import SinglePointCalculator
 from ase.filters import FrechetCellFilter
 from ase.optimize import BFGS
+from campaign.small_campaigns import calculated, start, values
 from icet import ClusterSpace
 from systems import adsorbates, paper, small_pool, ternary
 
@@ -23,43 +23,32 @@ def relax(structure):
     return structure
 
 
-def calculated(structure, energy):
-    structure = structure[structure.numbers > 0]
-    structure.calc = SinglePointCalculator(structure, energy=energy)
-    return structure
-
-
-def start(path, cs, count=6):
-    design = cd.TrainingSetDesigner(cs, small_pool(cs)).select(count, random_seed=0)
-    design.write(path)
-    return cd.Campaign(path), design
-
-
-def values(campaign):
-    return campaign.status().to_dataframe().set_index('id')['value']
-
-
 def test_three_rounds_with_relaxations_and_losses(tmp_path):
     cs = ClusterSpace(bulk('Pd', a=3.9), [5.6, 4.0], ['Au', 'Cu', 'Pd'])
     unseen = cd.sample_candidates(cs, 25, [7, 8], random_seed=0)
     truth = np.array([relax(structure).get_potential_energy() / len(structure) for structure in unseen])
-    # A small first round, because twenty structures already reach the truncation error of this cluster space.
-    cd.TrainingSetDesigner(cs, cd.enumerate_candidates(cs, 6)).select(6, random_seed=0).write(tmp_path / 'campaign.db')
-    campaign, errors = cd.Campaign(tmp_path / 'campaign.db'), []
-    for number, count in enumerate([6, 10, 12]):
+    pool = cd.enumerate_candidates(cs, 6)
+    cd.TrainingSetDesigner(cs, pool).select(7, random_seed=0).write(tmp_path / 'campaign.db')
+    campaign = cd.Campaign(tmp_path / 'campaign.db')
+    errors, taus = [], []
+    for number in range(3):
         if number:
-            campaign.add(campaign.designer().select(count, random_seed=number))
+            campaign.add(campaign.designer().select(7, random_seed=number))
         lost, broken, *others = campaign.export(tmp_path / 'runs')
         (broken / 'relaxed.traj').write_text('killed')
         for folder in others:
             ase.io.write(folder / 'relaxed.traj', relax(ase.io.read(folder / 'POSCAR')))
         report = campaign.add_results(tmp_path / 'runs')
-        assert len(report.recorded) == count - 2 and lost.name in report.missing
+        assert len(report.recorded) == 5 and lost.name in report.missing
         assert 'cannot read' in report.failed[broken.name]
         assert campaign.mark_failed() == [lost.name]
-        errors.append(np.sqrt(np.mean((campaign.fit().predict(unseen)[0] - truth) ** 2)))
-    assert errors[1] < errors[0] and errors[2] < 0.8 * errors[0]
-    assert len(campaign.status().ids('done')) == 22 and len(campaign.status().ids('failed')) == 6
+        fit = campaign.fit()
+        errors.append(np.sqrt(np.mean((fit.predict(unseen)[0] - truth) ** 2)))
+        taus.append(cd.TrainingSetDesigner(cs, unseen).score(fit.structures))
+    # Five more values can raise one fit's error by luck, so single rounds are judged by the expected error.
+    assert taus[1] < 0.7 * taus[0] and taus[2] < 0.8 * taus[1]
+    assert errors[2] < 0.8 * errors[0]
+    assert len(campaign.status().ids('done')) == 15 and len(campaign.status().ids('failed')) == 6
 
 
 def test_results_without_ids_find_their_rows(cs, tmp_path):
@@ -136,8 +125,11 @@ def test_pending_structures_count_and_failed_ones_do_not(tmp_path):
     assert designer.score() == pytest.approx(
         cd.TrainingSetDesigner(paper(), small_pool(paper())).score(design.structures[3:])
     )
-    replacement = designer.select(3)
-    assert not set(replacement.ids) & set(design.ids) and replacement.tau < 1.2 * design.tau
+    replacement = designer.select(3, hedge=False, random_seed=0)
+    pool = small_pool(paper())
+    same_task = cd.TrainingSetDesigner(paper(), pool, base_structures=design.structures, base_weights=[0] * 3 + [1] * 9)
+    assert not set(replacement.ids) & set(design.ids)
+    assert replacement.tau == pytest.approx(same_task.select(3, hedge=False, random_seed=1).tau, rel=0.02)
     with pytest.raises(ValueError, match='already holds'):
         campaign.add(design)
     with pytest.raises(ValueError, match='another parent cell or other species'):

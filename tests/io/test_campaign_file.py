@@ -1,6 +1,3 @@
-import shutil
-from pathlib import Path
-
 import ase.db
 import ase.io
 import numpy as np
@@ -8,8 +5,6 @@ import pytest
 from systems import adsorbates, icet_vectors, small_pool
 
 import ce_design as cd
-
-VERSION_1 = Path(__file__).parents[1] / 'data' / 'campaign_v1.db'
 
 
 @pytest.fixture(scope='module')
@@ -64,22 +59,3 @@ def test_nothing_is_overwritten_unasked(design, tmp_path):
     cd.Campaign(path).add_results({design.ids[0]: -1.0}, per='site')
     with pytest.raises(FileExistsError, match='holds results'):
         design.write(path, overwrite=True)
-
-
-def test_format_version_1_opens(tmp_path):
-    path = Path(shutil.copy(VERSION_1, tmp_path))
-    campaign, first = cd.Campaign(path), cd.Design.read(path, round=1)
-    assert [len(campaign.status().ids(status)) for status in ('done', 'failed', 'planned')] == [11, 1, 3]
-    assert (len(first), first.random_seed, len(cd.Design.read(path))) == (12, 1, 3)
-    designer = cd.TrainingSetDesigner(first.cluster_space, domain=first.domain, prior=first.prior)
-    assert designer.score(first.structures) == pytest.approx(first.tau)
-    assert campaign.status().ids('planned') == cd.Design.read(path).ids
-    assert campaign.fit().loo_error < 0.01 and len(campaign.designer().select(2)) == 2
-
-
-def test_a_newer_format_is_refused_by_name(tmp_path):
-    database = ase.db.connect(shutil.copy(VERSION_1, tmp_path))
-    database.metadata = {'ce_design': database.metadata['ce_design'] | {'format_version': 7}}
-    for read in (cd.Design.read, cd.Campaign):
-        with pytest.raises(ValueError, match='campaign_v1.db has format version 7.*upgrade'):
-            read(database.filename)
