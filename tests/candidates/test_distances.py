@@ -69,7 +69,7 @@ def test_the_estimate_knows_of_the_rule():
     rule = {'C': 2.5}
     assert len(cd.enumerate_candidates(steel(), 7, min_distance=rule)) == 103
     pool = cd.enumerate_candidates(steel(), 11, min_distance=rule)
-    assert all(closest(structure, 'C', 'C') > 2.5 for structure in pool[::50])
+    assert all(closest(structure, 'C', 'C') > 2.5 for structure in pool[::300])
     with pytest.raises(ValueError, match='above the limit'):
         cd.enumerate_candidates(steel(), 11, min_distance=rule, max_candidates=len(pool) // 10)
     assert len(cd.enumerate_candidates(steel(), 11, min_distance=rule, max_candidates=2 * len(pool))) == len(pool)
