@@ -10,7 +10,7 @@ from ce_design.search.problem import Limits, RowPool, largest
 from ce_design.search.relaxed.weights import Relaxation, relax
 
 # Rounds of the relaxation at an effort of 1: for the bound, where it only screens, and to adjust to the hedge.
-BOUND_ROUNDS, SCREENING_ROUNDS, LEAST_ROUNDS = 6, 3, 2
+BOUND_ROUNDS, SCREENING_ROUNDS, LEAST_ROUNDS = 7, 3, 2
 # No relaxation takes more than this share of the time that is left.
 TIME_SHARE = 0.3
 # A large pool is cut to a shortlist of this many rows, and the annealer gets this many of those.

@@ -12,11 +12,14 @@ from ce_design.linear_model.factors import invert, squared_norms
 from ce_design.search.problem import Limits, RowPool, largest
 from ce_design.search.relaxed.bound import Dual, Scan, leaves_directions_unmeasured, scan_pool
 
-STEPS_PER_ROUND = 6
+# A short design has many more parameters than rows, so that a step costs nearly as much as a scan of the pool.
+STEPS_PER_ROUND, STEPS_PER_SHORT_ROUND = 6, 3
 # The rounds end once no row can lower the relaxed τ by this share.
 TOLERANCE = 2e-3
-# Each round admits twice a design's rows, and at least this many.
-LEAST_ENTERING = 100
+# Each round admits this many rows for each of a design, and at least this many.
+ENTERING_PER_ROW, LEAST_ENTERING = 3, 100
+# The first round starts from this many times as many, spread evenly over the pool.
+FIRST_ENTERINGS = 2
 # Rows leave the active set below this share of the top weight, and enter at this share times the remaining gap.
 LEAVING_WEIGHT, ENTERING_WEIGHT = 2e-3, 0.3
 # Each step repeats the last change of the weights to this power.
@@ -27,7 +30,6 @@ LEAST_WEIGHT, LEAST_GRADIENT = 1e-40, 1e-12
 HIGHEST_PRICE, N_BISECTIONS = 30.0, 14
 # A short design measures almost none of the directions beyond twice its rows, and a few more.
 SPARE_DIRECTIONS = 20
-REFOCUSINGS_PER_STEP = 2
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,8 @@ class _Aim:
     def __init__(self, basis: WhitenedBasis, limits: Limits) -> None:
         self._basis = basis
         self._n_rows = limits.most_rows
-        self._is_short = leaves_directions_unmeasured(basis, limits)
-        if not self._is_short:
+        self.is_short = leaves_directions_unmeasured(basis, limits)
+        if not self.is_short:
             self.root = basis.domain_root
             return
         self._whole = np.ascontiguousarray(basis.principal_root[:, : 2 * self._n_rows + SPARE_DIRECTIONS])
@@ -62,13 +64,13 @@ class _Aim:
 
     def refocus(self, inverse: Array, dual: Array) -> Array:
         """Move the shares to the directions that the design measures best. Returns H for the new L."""
-        for _ in range(REFOCUSINGS_PER_STEP if self._is_short else 0):
-            residual = self._whole - self._basis.ridged @ dual
-            variances = np.abs(np.einsum('ij,ij->j', residual, self._whole_image - dual))
-            self._shares = _fill(self._shares * np.sqrt(variances), np.ones(len(variances)), self._n_rows)
-            self.root = self._whole - (1 - self._shares) * residual
-            dual = inverse @ self.root
-        return dual
+        if not self.is_short:
+            return dual
+        residual = self._whole - self._basis.ridged @ dual
+        variances = np.abs(np.einsum('ij,ij->j', residual, self._whole_image - dual))
+        self._shares = _fill(self._shares * np.sqrt(variances), np.ones(len(variances)), self._n_rows)
+        self.root = self._whole - (1 - self._shares) * residual
+        return inverse @ self.root
 
 
 def relax(
@@ -84,10 +86,10 @@ def relax(
     ``start`` holds the weights and merits of an earlier relaxation of these rows, perhaps under other limits.
     """
     aim = _Aim(basis, limits)
-    n_entering = max(2 * limits.most_rows, aim.root.shape[1], LEAST_ENTERING)
+    n_entering = max(ENTERING_PER_ROW * limits.most_rows, aim.root.shape[1], LEAST_ENTERING)
     if start is None:
         weights = np.zeros(len(pool))
-        weights[np.linspace(0, len(pool) - 1, 3 * n_entering).astype(np.int64)] = 1
+        weights[np.linspace(0, len(pool) - 1, FIRST_ENTERINGS * n_entering).astype(np.int64)] = 1
     else:
         weights = _admit(start[0], largest(start[1], n_entering), ENTERING_WEIGHT)
     weights[limits.cheapest(n_entering)] = weights.max()
@@ -133,7 +135,7 @@ def _reweight(
     inverse = invert_information(weights)
     dual = aim.refocus(inverse, inverse @ aim.root)
     power = 1.0
-    for _ in range(STEPS_PER_ROUND):
+    for _ in range(STEPS_PER_SHORT_ROUND if aim.is_short else STEPS_PER_ROUND):
         if perf_counter() > deadline:
             break
         gradient = squared_norms(rows @ dual)
