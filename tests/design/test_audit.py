@@ -34,3 +34,27 @@ def test_audit(cs):
     kept = have[np.delete(range(len(have)), audit.redundant)]
     assert np.linalg.matrix_rank(icet_vectors(cs, kept)) == audit.rank
     assert cd.TrainingSetDesigner(cs, pool).score(kept) < 1.1 * audit.tau
+
+
+def test_the_twin_of_a_failed_structure_is_needed():
+    pool = cd.enumerate_candidates(paper(), 4)
+    base = [pool[5], pool[0], pool[5].repeat((2, 1, 1)), pool[5].repeat((1, 2, 1))]
+    audit = cd.TrainingSetDesigner(paper(), pool, base_structures=base, base_weights=[0, 1, 1, 1]).audit()
+    assert (audit.n_structures, audit.duplicates, audit.redundant) == (3, {3: 2}, (3,))
+
+
+def test_fixes_reach_the_pools_rank_over_several_passes(cs, monkeypatch):
+    monkeypatch.setattr('ce_design.design.audit.LEAST_TRIED', 1)
+    monkeypatch.setattr('ce_design.design.audit.TRIED_PER_DIRECTION', 0)
+    pool = small_pool(cs)
+    vectors = icet_vectors(cs, pool)
+    for gap in cd.TrainingSetDesigner(cs, pool).audit(pool[:2]).gaps:
+        own = vectors[:, gap.parameters]
+        assert np.linalg.matrix_rank(own[[0, 1, *gap.fixes]], 1e-9) == np.linalg.matrix_rank(own, 1e-9)
+        assert gap.closable == (np.linalg.matrix_rank(own, 1e-9) == len(gap.parameters))
+
+
+def test_the_audit_gives_the_uncertainty_in_mev():
+    pool = cd.enumerate_candidates(paper(), 4)
+    audit = cd.TrainingSetDesigner(paper(), pool, sigma=0.002).audit(pool[:12])
+    assert audit.error_mev == pytest.approx(2 * np.sqrt(audit.tau)) and 'meV per site' in str(audit)

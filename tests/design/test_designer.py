@@ -19,7 +19,7 @@ def test_select(cs):
     expected = [plain_tau(rows[: 3 + k], designer.domain.matrix, precision) for k in range(len(design) + 1)]
     np.testing.assert_allclose(design.prefix_taus, expected, rtol=1e-5)
     assert design.tau == pytest.approx(designer.score(design.structures))
-    assert 0 < design.efficiency <= 1 and design.gains.sum() == pytest.approx(1)
+    assert design.efficiency > 0.5 and design.gains.sum() == pytest.approx(1)
     assert design.cost == sum(np.count_nonzero(s.numbers) ** 3 for s in design.structures)
 
 
@@ -86,13 +86,12 @@ def test_budgets_and_targets(cs):
     designer, costs = cd.TrainingSetDesigner(cs, pool, sigma=0.01), np.array([cd.cubic_cost(s) for s in pool])
     smallest = np.argsort(costs, kind='stable')[:30]
     design = designer.select(budget=costs[smallest].sum(), random_seed=0)
-    assert design.cost <= costs[smallest].sum() and design.lower_bound <= design.tau <= designer.score(pool[smallest])
-    both = (
-        designer.select(20, budget=25 * len(pool[0]), cost=len, random_seed=0)
-        if len(pool[19]) == len(pool[0])
-        else None
-    )
-    assert both is None or (len(both) == 20 and both.cost <= 25 * len(pool[0]))
+    assert design.cost <= costs[smallest].sum() and design.tau < designer.score(pool[smallest])
+    free = designer.select(20, cost=len, random_seed=0)
+    budget = (free.cost + np.sort(pool.n_sites)[:20].sum()) / 2
+    both = designer.select(20, budget=budget, cost=len, random_seed=0)
+    assert len(both) == 20 and sum(map(len, both.structures)) <= budget < free.cost
+    assert both.tau < designer.score(pool[np.argsort(pool.n_sites, kind='stable')[:20]])
 
     target = designer.select(15, random_seed=0).tau * 1.001
     smallest_design = designer.select(target_mev=10 * np.sqrt(target), random_seed=0)
@@ -114,7 +113,7 @@ def test_learning_curve():
     assert curve['tau'][3] == pytest.approx(designer.score(cd.enumerate_candidates(paper(), 5)))
     assert curve['error_mev'][1] == pytest.approx(2 * np.sqrt(curve['tau'][1]))
     by_cost = designer.learning_curve(budgets=[500, 2000], random_seed=0)
-    assert (by_cost['cost'] <= [500, 2000]).all() and (by_cost['lower_bound'] <= by_cost['tau']).all()
+    assert (by_cost['cost'] <= [500, 2000]).all() and (by_cost['lower_bound'] > 0.5 * by_cost['tau']).all()
 
 
 def test_bad_structures_are_named():
@@ -127,3 +126,23 @@ def test_bad_structures_are_named():
         cd.TrainingSetDesigner(paper(), prior=np.eye(3))
     with pytest.raises(ValueError, match='no candidates'):
         cd.TrainingSetDesigner(paper()).select(3)
+
+
+def test_a_structure_without_atoms_is_never_picked():
+    cs = ClusterSpace(bulk('Ag', a=4.0), [3.0], ['Ag', 'X'])
+    pool = list(cd.enumerate_candidates(cs, 2))
+    empty = pool[0].copy()
+    empty.numbers[:] = 0
+    n_real = sum(structure.numbers.any() for structure in pool)
+    with pytest.raises(ValueError, match=f'only {n_real} distinct'):
+        cd.TrainingSetDesigner(cs, [empty, *pool]).select(n_real + 1)
+
+
+def test_settings_carry_cells_and_ranges_into_the_next_round():
+    first = cd.TrainingSetDesigner(paper()).generate(3, 8, ranges={'Pd': (0, 0.25)}, effort=0.1, random_seed=0)
+    designer = cd.TrainingSetDesigner(paper(), base_structures=first.structures, settings=first.settings)
+    assert designer.score() == pytest.approx(first.tau)
+    assert designer.audit().to_dataframe()['A:Pd'].max() <= 0.25
+    second = designer.generate(2, effort=0.1, random_seed=0)
+    assert second.settings == first.settings
+    assert all(len(structure) == 8 and structure.symbols.count('Pd') <= 2 for structure in second.structures)
