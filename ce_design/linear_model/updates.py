@@ -196,22 +196,6 @@ class Posterior:
             self._refresh()
 
     def _refresh(self) -> None:
-        inverse = np.linalg.inv(self._information)
-        self.inverse = (inverse + inverse.T) / 2
+        self.inverse = invert(self._information)
         self.sensitivity = (self.inverse * self._spectrum) @ self.inverse
         self._wear = 0.0
-
-
-def greedy_order(rows: Array, basis: WhitenedBasis, costs: Array, n_first: int = 0) -> Array:
-    """Order rows so that each lowers τ most per cost, given those before. The first ``n_first`` lead."""
-    images = rows @ np.linalg.inv(basis.ridged)
-    prices = np.maximum(costs, 1e-9 * (costs.max(initial=0) or 1.0))
-    left = np.ones(len(rows), dtype=bool)
-    order = np.zeros(len(rows), dtype=np.int64)
-    for place in range(len(rows)):
-        denominators = 1 + np.einsum('ij,ij->i', images, rows)
-        gains = np.where(left, np.abs(images**2 @ basis.spectrum / denominators) / prices, -1)
-        best = order[place] = np.argmax(gains[:n_first] if place < n_first else gains)
-        left[best] = False
-        images -= np.outer(images @ rows[best] / denominators[best], images[best])
-    return order

@@ -62,7 +62,8 @@ def steady_least_squares(
 
     unaided = Objective.create(factor.T @ factor / len(plain), None).given(data_rows)
     basis = WhitenedBasis.create(unaided, factor * np.sqrt(len(members) / len(plain)))
-    members = np.searchsorted(near, members)
+    # Sorted, so that the result does not depend on the order in which the chain found them.
+    members = np.searchsorted(near, np.sort(members))
     bayesian = _Swaps(landscape.rows[near], landscape.basis, members)
     least_squares = _Swaps(plain[near] @ basis.transform, basis, members)
     limits = landscape.limits.take(near)
