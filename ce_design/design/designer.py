@@ -13,6 +13,7 @@ from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import check_amounts, check_positive
 from ce_design._support.parallel import one_thread
 from ce_design._support.seeds import Seed
+from ce_design.adapters.cluster_spaces import has_proposed_cutoffs
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures, put_on_lattice
 from ce_design.candidates.compact_cells import Supercells
@@ -54,7 +55,8 @@ class TrainingSetDesigner:
     weights, base_weights
         The weight in the fit of each candidate and each base structure.
     sigma
-        The noise in eV per site, such as ``Fit.sigma``. It gives uncertainties, and allows a target, in meV.
+        The noise in eV per site or, better, the fit of the base structures, whose own error then sets it.
+        It gives uncertainties, and allows a target, in meV.
     settings
         The ``Design.settings`` of an earlier round. Their ``supercells``, ``ranges``, ``charges`` and
         ``min_distance`` are the defaults of :meth:`generate`, and narrow the default domain if there are
@@ -66,7 +68,7 @@ class TrainingSetDesigner:
     ----------
     cluster_space
         A copy of the one given.
-    prior, sigma
+    prior
         As given.
 
     Examples
@@ -92,20 +94,22 @@ class TrainingSetDesigner:
         base_structures: Structures = (),
         weights: ArrayLike | None = None,
         base_weights: ArrayLike | None = None,
-        sigma: float | None = None,
+        sigma: float | Fit | None = None,
         settings: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self._tables = get_cluster_tables(cluster_space)
         self.cluster_space = cluster_space.copy()
         self.prior = prior
-        self.sigma = None if sigma is None else check_positive(sigma, 'sigma')
+        self._noise = sigma if sigma is None or isinstance(sigma, Fit) else check_positive(sigma, 'sigma')
         self._n_jobs = n_jobs
         self._settings = Settings.read(self._tables.lattice, settings or {})
         self._precision = resolve_prior(cluster_space, prior)
         self._given_domain = None if domain is None else resolve_domain(cluster_space, domain)
         self._candidates = CandidateSet(self._tables, candidates, weights, n_jobs)
         self._can_hedge = isinstance(prior, DecayPrior) and weights is None
+        # In a proposed space little is truncated, and hedging a selection gains nothing.
+        self._hedges_selection = self._can_hedge and not has_proposed_cutoffs(cluster_space)
         self._base, self._base_rows = self._weigh(base_structures, base_weights, 'base_structures')
 
     @cached_property
@@ -116,6 +120,11 @@ class TrainingSetDesigner:
         if len(self._candidates):
             return self._candidates.default_domain(self._base_rows, has_prior=self.prior is not None)
         return self._settings.default_domain(self.cluster_space)
+
+    @cached_property
+    def sigma(self) -> float | None:
+        """The noise in eV per site that turns τ into an error over the domain; ``None`` if it is unknown."""
+        return self._sigma_for(self.domain) if isinstance(self._noise, Fit) else self._noise
 
     def score(self, structures: Structures = (), weights: ArrayLike | None = None) -> float:
         """Compute τ of the base structures plus these.
@@ -194,7 +203,8 @@ class TrainingSetDesigner:
             Indices of candidates, or Atoms, that must be picked. They are part of the count and the budget.
         hedge
             With a :class:`DecayPrior` and no weights, give up a little τ to discount extreme structures, and
-            to suit least squares once the count reaches the pool's rank. ``False`` minimises τ alone.
+            to suit least squares once the count reaches the pool's rank. ``False`` minimises τ alone,
+            and so does a designer whose cutoffs were proposed.
         effort
             Scales the length of the search.
         time_limit
@@ -223,9 +233,11 @@ class TrainingSetDesigner:
         >>> designer.select(budget=200, random_seed=0).cost <= 200
         True
         """
-        options = self._options(random_seed, effort, time_limit, n_jobs, hedge)
-        request = self._request(n_structures, budget, cost, target_tau, target_mev)
+        options = self._options(random_seed, effort, time_limit, n_jobs, hedge and self._hedges_selection)
         options = options.allow_for_set_up(*self._candidates.rows.shape)
+        if target_mev is not None:
+            target_tau = _tau_for(target_mev, target_tau, self.sigma)
+        request = Request(n_structures, budget, target_tau, by_cost=budget is not None or cost is not None)
         selector, picks = self._candidates.make_selector(self._objective, self._base, cost, required)
         found = selector.select(request, options)
         mapped = self._candidates.mapped
@@ -279,7 +291,7 @@ class TrainingSetDesigner:
         >>> designer.learning_curve([4, 8, 16], random_seed=0)['tau'].is_monotonic_decreasing
         True
         """
-        options = self._options(random_seed, effort, None, None, hedge)
+        options = self._options(random_seed, effort, None, None, hedge and self._hedges_selection)
         selector, _ = self._candidates.make_selector(self._objective, self._base, cost)
         curve = pd.DataFrame(selector.trace(counts, budgets, options), columns=CurvePoint._fields)
         return curve if self.sigma is None else curve.assign(error_mev=uncertainty_in_mev(self.sigma, curve['tau']))
@@ -355,8 +367,7 @@ class TrainingSetDesigner:
         >>> [len(structure) for structure in design.structures]
         [16, 16, 16, 16]
         """
-        options = self._options(random_seed, effort, time_limit, n_jobs, hedge)
-        request = self._request(n_structures, budget, cost, target_tau, target_mev)
+        options = self._options(random_seed, effort, time_limit, n_jobs, hedge and self._can_hedge)
         settings = self._settings.updated(Settings(supercells, ranges, charges, min_distance))
         cells = settings.allowed_cells(self._tables)
         is_default = self._given_domain is None
@@ -364,6 +375,9 @@ class TrainingSetDesigner:
         lacks_domain = is_default and not len(self._candidates) and 'domain' not in vars(self)
         check_setup_time(cells, options, builds_domain=narrows or lacks_domain)
         domain = cells.default_domain(self.cluster_space) if narrows else self.domain
+        if target_mev is not None:
+            target_tau = _tau_for(target_mev, target_tau, self._sigma_for(domain))
+        request = Request(n_structures, budget, target_tau, by_cost=budget is not None or cost is not None)
         objective = self._objective_for(domain)
         batch = generate_batch(cells, objective, self._base, request, options, cost=cost, reduce_cells=reduce_cells)
         return self._design(batch.picks, domain, **batch.search)
@@ -417,7 +431,7 @@ class TrainingSetDesigner:
             gaps=find_gaps(self._tables.names, data, left, costs[left.available]),
             duplicates=duplicates,
             redundant=find_redundant(objective.without_data(), rows, duplicates),
-            n_to_halve_tau=selector.count_to_reach(tau / 2, self._can_hedge),
+            n_to_halve_tau=selector.count_to_reach(tau / 2, self._hedges_selection),
             tau_by_composition=tabulate_grid(self._tables, information, everything, self._settings),
             sigma=self.sigma,
             cutoffs=None if fit is None else fit.judge_cutoffs(),
@@ -436,18 +450,13 @@ class TrainingSetDesigner:
         self, random_seed: Seed, effort: float, time_limit: float | None, n_jobs: int | None, hedge: bool
     ) -> SearchOptions:
         n_jobs = self._n_jobs if n_jobs is None else n_jobs
-        return search_options(random_seed, effort, time_limit, n_jobs, hedge and self._can_hedge)
+        return search_options(random_seed, effort, time_limit, n_jobs, hedge)
 
-    def _request(
-        self, count: int | None, budget: float | None, cost: Cost, target_tau: float | None, target_mev: float | None
-    ) -> Request:
-        if target_mev is not None:
-            if self.sigma is None or target_tau is not None:
-                raise ValueError(
-                    '`target_mev` needs a designer with a `sigma`, such as Fit.sigma, and no `target_tau`.'
-                )
-            target_tau = (check_positive(target_mev, 'target_mev') / uncertainty_in_mev(self.sigma, 1)) ** 2
-        return Request(count, budget, target_tau, by_cost=budget is not None or cost is not None)
+    def _sigma_for(self, domain: DomainMatrix) -> float | None:
+        if not isinstance(self._noise, Fit):
+            return self._noise
+        sigma = self._noise.effective_sigma(domain)
+        return sigma if 0 < sigma < np.inf and self._noise.quantity.unit == 'eV' else None
 
     def _weigh(self, structures: Structures, weights: ArrayLike | None, name: str) -> tuple[StructurePool, Array]:
         """The ideal structures, and their cluster vectors times the square roots of their weights."""
@@ -470,7 +479,14 @@ class TrainingSetDesigner:
             domain=domain,
             domain_is_given=self._given_domain is not None,
             prior=self.prior,
-            sigma=self.sigma,
+            sigma=self._sigma_for(domain),
             n_base_structures=int(self._base_rows.any(axis=1).sum()),
             **search,
         )
+
+
+def _tau_for(target_mev: float, target_tau: float | None, sigma: float | None) -> float:
+    """The τ at which σ√τ meets a target in meV."""
+    if sigma is None or target_tau is not None:
+        raise ValueError('`target_mev` needs a designer with a `sigma`, such as a fit, and no `target_tau`.')
+    return (check_positive(target_mev, 'target_mev') / uncertainty_in_mev(sigma, 1)) ** 2

@@ -146,3 +146,23 @@ def test_settings_carry_cells_and_ranges_into_the_next_round():
     second = designer.generate(2, effort=0.1, random_seed=0)
     assert second.settings == first.settings
     assert all(len(structure) == 8 and structure.symbols.count('Pd') <= 2 for structure in second.structures)
+
+
+def test_a_fit_as_sigma_gives_the_error_that_it_claims():
+    pool = cd.enumerate_candidates(paper(), 5)
+    vectors = icet_vectors(paper(), pool)
+    values = vectors[:20] @ np.geomspace(0.1, 0.001, 9) + np.random.default_rng(0).normal(0, 0.002, 20)
+    fit = cd.fit_cluster_expansion(paper(), pool[:20], values, per='site')
+    domain = cd.EmpiricalDomain(paper(), pool)
+    designer = cd.TrainingSetDesigner(
+        paper(), pool, domain=domain, prior=fit.prior, base_structures=pool[:20], sigma=fit
+    )
+    claimed = 1000 * np.sqrt(np.sum(fit.covariance * domain.matrix))
+    assert designer.audit().error_mev == pytest.approx(claimed, rel=1e-3)
+    assert designer.select(target_mev=0.8 * claimed, random_seed=0).error_mev <= 0.8 * claimed
+
+
+def test_a_selection_in_a_proposed_space_is_not_hedged():
+    cs = cd.propose_cluster_space(bulk('Ag', a=4.0), ['Ag', 'Pd'], max_parameters=30)
+    design = cd.TrainingSetDesigner(cs, cd.enumerate_candidates(cs, 6)).select(10, random_seed=0)
+    assert design.history[-1] == pytest.approx(design.tau, rel=1e-3)
