@@ -182,10 +182,3 @@ def ideal_with_settings(lattice: Lattice, structure: Atoms, limits: MappingLimit
         freedom[sites] = rotation.T @ settings.freedom @ rotation
         ideal.constraints = build_constraints(freedom, ideal.cell.array)
     return ideal
-
-
-def map_structures(
-    lattice: Lattice, structures: Sequence[Atoms], hints: Sequence[Atoms | None] = ()
-) -> tuple[StructurePool, Array, dict[int, str]]:
-    """The first three results of `map_each`."""
-    return map_each(lattice, structures, hints)[:3]
