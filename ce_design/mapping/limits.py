@@ -35,7 +35,8 @@ class MappingLimits:
         length. Tilts keep their bonds, so they may go further than a network that has reconstructed.
     separation
         The largest relative growth of the distance between two neighbours on a sublattice, with the cell's change of
-        scale taken out. A stacking fault of fcc stretches some by 0.41.
+        scale taken out. A stacking fault of fcc stretches some by 0.41. The second neighbours of most atoms of bcc
+        may part by 0.45 times as much, which keeps out hcp and ω.
     strain
         The logarithmic change of the cell's shape along any direction. From fcc to bcc it is 0.23.
     dilation

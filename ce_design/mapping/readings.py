@@ -19,6 +19,9 @@ CONVERGED = 1e-2
 IN_PLACE = 0.17
 # A bond that has grown by this share is broken. Jahn-Teller distortions and ferroelectric shifts stay below it.
 BROKEN_BOND = 0.25
+# bcc turns into hcp or ω by parting second neighbours, by 0.26 or 0.19. So if most atoms do that, they are allowed
+# only this share of the limit on separation.
+SECOND_SHELL_SHARE = 0.45
 # In Å²: keeps the orientation of a flat or straight particle as it is, where its atoms leave that open.
 TURNING_RESISTANCE = 1e-6
 
@@ -156,14 +159,28 @@ def find_fault(sites: Sites, frame: Frame, reading: Reading, limits: MappingLimi
         moved = f'{rms:.2f} Å RMS from their sites, or {rms_share:.3f} of the spacing'
         return _past_limit(f'its atoms lie {moved}', 'rms_displacement', limits)
 
-    separation, _ = _most_stretched(sites, reading, sites.sublattice_neighbours)
+    return _find_broken_neighbours(sites, reading, limits)
+
+
+def _find_broken_neighbours(sites: Sites, reading: Reading, limits: MappingLimits) -> str | None:
+    """Say how the atoms have changed their neighbours, which a change of lattice does and a tilt does not."""
+    separation = _stretches(sites, reading, sites.sublattice_neighbours).max(initial=0)
     if separation > limits.separation:
         parted = f'two neighbours have parted by {separation:.3f} of their distance, as in a change of stacking'
         return _past_limit(parted, 'separation', limits)
-    stretch, length = _most_stretched(sites, reading, sites.bonds)
-    if stretch > BROKEN_BOND and rms > limits.reconstruction * length:
-        broken = f'a bond has broken, and its atoms lie {rms:.2f} Å RMS from their sites, or {rms / length:.3f} of it'
-        return _past_limit(broken, 'reconstruction', limits)
+
+    typical = _typical_stretch(sites, reading, sites.close_second_neighbours)
+    if typical > SECOND_SHELL_SHARE * limits.separation:
+        parted = f'most atoms have parted from a second neighbour by {typical:.3f}, as from bcc to hcp or ω'
+        return _past_limit(f'{parted}, which counts as {typical / SECOND_SHELL_SHARE:.3f}', 'separation', limits)
+
+    stretches = _stretches(sites, reading, sites.bonds).max(axis=0)
+    if stretches.max(initial=0) > BROKEN_BOND:
+        rms = reading.relaxation.rms_displacement
+        share = rms / np.linalg.norm(sites.bonds.vectors[np.argmax(stretches)])
+        if share > limits.reconstruction:
+            broken = f'a bond has broken, and its atoms lie {rms:.2f} Å RMS from their sites, or {share:.3f} of it'
+            return _past_limit(broken, 'reconstruction', limits)
     return None
 
 
@@ -188,8 +205,18 @@ def _describe_flaw(sites: Sites, frame: Frame, reading: Reading) -> str:
     )
 
 
-def _most_stretched(sites: Sites, reading: Reading, pairs: Pairs) -> tuple[float, float]:
-    """The largest relative growth of a distance between two atoms, without the change of scale, and its length in Å."""
+def _typical_stretch(sites: Sites, reading: Reading, pairs: Pairs) -> float:
+    """The median, over the atoms that have such pairs, of the growth of each one's most stretched pair."""
+    stretches = _stretches(sites, reading, pairs)
+    largest = np.full((len(stretches), len(sites.lattice)), np.nan)
+    for site in np.unique(pairs.starts):
+        largest[:, site] = stretches[:, pairs.starts == site].max(axis=1)
+    by_atom = largest.ravel()[reading.atom_sites]
+    return 0.0 if np.isnan(by_atom).all() else float(np.nanmedian(by_atom))
+
+
+def _stretches(sites: Sites, reading: Reading, pairs: Pairs) -> Array:
+    """By primitive cell and pair, the relative growth of a distance without the change of scale; 0 at a vacancy."""
     n_basis = len(sites.lattice)
     displacements = np.full((len(reading.occupation), 3), np.nan)
     displacements[reading.atom_sites] = reading.displacements
@@ -197,6 +224,4 @@ def _most_stretched(sites: Sites, reading: Reading, pairs: Pairs) -> tuple[float
     ends = locate_points(reading.hnf, pairs.ends, n_basis)
     on_lattice = pairs.vectors + displacements[ends] - displacements[starts]
     real = on_lattice @ np.linalg.inv(reading.transform) * np.exp(-reading.dilation)
-    lengths = np.linalg.norm(pairs.vectors, axis=1)
-    stretches = np.nanmax(np.linalg.norm(real, axis=2) / lengths - 1, axis=0, initial=0)
-    return max(zip(stretches.tolist(), lengths.tolist()), default=(0.0, 0.0))
+    return np.nan_to_num(np.linalg.norm(real, axis=2) / np.linalg.norm(pairs.vectors, axis=1) - 1)

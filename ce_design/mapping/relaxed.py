@@ -136,9 +136,8 @@ class _Search:
         """Search a crystal, slab or wire: first as it lies, then in any orientation."""
         sites, frame = self._sites, self._frame
         widest = self._limits.strain + STRAIN_MARGIN
-        if self._try_unturned(
-            on_supercells(sites, frame, aligned_supercells(sites.lattice, frame.vectors, sizes), widest)
-        ):
+        aligned = aligned_supercells(sites.lattice, frame.vectors, sizes)
+        if self._try_unturned(on_supercells(sites, frame, aligned, widest)):
             return
         for strain in (min(USUAL_STRAIN, widest), widest):
             # No rival is strained by more than its misfit.
@@ -170,6 +169,7 @@ class _Search:
                 self._least_unread = 0.0
                 break
             estimates = self._estimate_misfits(batch)
+            # One is read at once, and one more than can be read shows whether the cap cut the search short.
             likeliest = np.argsort(estimates, kind='stable')[: MAX_READ + 2]
             # Reading the best of each batch at once lets later batches be cut short.
             if len(batch) and self._is_promising(estimates[likeliest[0]]):

@@ -20,6 +20,8 @@ ROOM_OF_ALTERNATIVES = 2.4
 MAX_SPACING_IN_BONDS, ORDINARY_SPACING = 1.65, 3.0
 # Sites count as neighbours up to this many times the shortest distance, which leaves out the second shell of bcc.
 NEIGHBOUR_SHELL = 1.1
+# That shell lies at 1.15, and so within this many.
+CLOSE_SECOND_SHELL = 1.2
 
 
 class Pairs(NamedTuple):
@@ -127,6 +129,17 @@ class Sites:
             partners = alike & self.framework[site] & self.framework[self._image_sites]
             reach = NEIGHBOUR_SHELL * distances[partners].min(initial=np.inf)
             neighbours.append(partners & (distances <= reach))
+        return self._pairs(neighbours)
+
+    @cached_property
+    def close_second_neighbours(self) -> Pairs:
+        """The like sites of the framework that are hardly farther apart than its nearest ones, as in bcc."""
+        neighbours = []
+        for site, distances, alike in self._surroundings():
+            in_framework = self.framework[site] & self.framework[self._image_sites]
+            nearest = distances[in_framework].min(initial=np.inf)
+            in_shell = (distances > NEIGHBOUR_SHELL * nearest) & (distances < CLOSE_SECOND_SHELL * nearest)
+            neighbours.append(alike & in_framework & in_shell)
         return self._pairs(neighbours)
 
     def rigid_atoms(self, numbers: Array) -> Array:

@@ -92,6 +92,19 @@ def test_another_lattice_is_refused(other, repeat):
     assert 'off the lattice' in cause(paper(), other.repeat(repeat))
 
 
+@pytest.mark.parametrize('repeat', [1, 3])
+def test_bcc_takes_disorder_but_not_hcp_or_omega(repeat):
+    cs = ClusterSpace(bulk('Ti', 'bcc', a=3.26), [3.0], ['Ti', 'Nb'])
+    basis = [(0, 0, 0), (1 / 3, 2 / 3, 0.5), (2 / 3, 1 / 3, 0.5)]
+    omega = Atoms('Ti3', scaled_positions=basis, cell=[4.6, 4.6, 2.82, 90, 90, 120], pbc=True)
+    for other in (bulk('Ti', 'hcp', a=2.95, c=4.68), omega):
+        assert 'parted from a second neighbour' in cause(cs, other.repeat(repeat))
+    ideal = random_occupation(cs, cs.primitive_structure.repeat(repeat + 1), np.random.default_rng(0))
+    disordered = ideal.copy()
+    disordered.rattle(0.16)
+    assert_maps(cs, disordered, ideal)
+
+
 def test_zinc_blende_is_no_rock_salt():
     cs = ClusterSpace(bulk('MgO', 'rocksalt', a=4.3), [3.1], [['Mg', 'Zn'], ['O']])
     assert 'off the lattice' in cause(cs, bulk('ZnO', 'zincblende', a=4.6))
