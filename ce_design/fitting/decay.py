@@ -13,6 +13,9 @@ from ce_design.adapters.cluster_tables import ClusterTables, Terms
 
 SpeciesCovariances = Mapping[tuple[str, ...], Array]
 
+# This share of each orbit's covariance ignores the species, so that Λ exists however lopsided they are.
+EVEN_SHARE = 1e-7
+
 
 class DecayCovariance:
     """Builds C for one cluster space. It is zero for the empty cluster and the singlets, which are free.
@@ -45,6 +48,7 @@ class DecayCovariance:
         matrices = [species_covariances.get(species, np.eye(len(species) - 1)) for species in self.sublattices]
         numbers = np.concatenate([[1.0], *(np.ravel(matrix) for matrix in matrices)])
         correlations = np.bincount(self._entry_of_product, self._weights * numbers[self._factors].prod(axis=0))
+        correlations = correlations * (1 - EVEN_SHARE) + EVEN_SHARE * (self._rows == self._columns)
         widths = np.exp(self._offsets + self._slopes @ exponents)
         entries = widths[self._rows] * widths[self._columns] * correlations
         return csr_array((entries, self._columns, self._row_starts), shape=(self._n_parameters,) * 2)

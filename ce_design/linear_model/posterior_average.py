@@ -16,7 +16,7 @@ from ce_design._support.arrays import Array
 from ce_design.linear_model.evidence import PriorFamily, can_learn, fisher_information, log_evidence
 from ce_design.linear_model.regression import FREE, Kernel, Regression
 
-# Pairs of opposite draws of the hyperparameters. Four times as many change a deviation by a few percent.
+# Pairs of opposite draws of the hyperparameters. Sixteen times as many change a deviation by about 2%.
 N_PAIRS = 16
 # A row lies within the measured directions if less than this share of it is outside them.
 OUTSIDE = 1e-7

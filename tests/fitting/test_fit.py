@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -6,6 +8,7 @@ from trainstation import Optimizer
 
 import ce_design as cd
 from ce_design.fitting.learning import EXPONENT_SPREAD
+from ce_design.fitting.units import Quantity
 
 SIGMA = 0.002
 
@@ -137,3 +140,85 @@ def test_ground_state_chances(system):
     np.testing.assert_array_equal(cd.GroundStateDomain(complete, pool, n_samples=5).probabilities, on_hull)
     chances = cd.GroundStateDomain(cd.fit_cluster_expansion(cs, pool[::2], values[::2]), pool).probabilities
     assert chances[on_hull].mean() > 0.5 and chances[~on_hull].mean() < 0.1
+
+
+def test_few_structures_give_honest_intervals_when_the_prior_is_uncertain():
+    """Truths are drawn from the priors that the fit allows for, so its intervals must hold on average."""
+    cs = cd.propose_cluster_space(ternary().primitive_structure, ['Ag', 'Au', 'Pd'], max_parameters=80)
+    pool, rng, scores = cd.sample_candidates(cs, 120, range(4, 13), random_seed=0), np.random.default_rng(0), []
+    for seed in range(60):
+        exponents = cd.DecayPrior().exponents + EXPONENT_SPREAD * np.clip(rng.normal(size=3), -2, 2)
+        truth = cd.DecayPrior(np.exp(exponents[0]), order_decay=np.exp(exponents[1]), radial_decay=exponents[2])
+        values = synthetic(cs, pool, seed, truth)
+        mean, deviation = cd.fit_cluster_expansion(cs, pool[:20], values[:20], min_distance={}).predict(pool[20:])
+        scores.append((mean - values[20:]) / deviation)
+    assert np.mean(np.abs(scores) < 1.645) == pytest.approx(0.9, abs=0.03)
+
+
+def test_one_covariance_serves_predictions_draws_and_targets(cs):
+    pool = cd.sample_candidates(cs, 60, range(2, 9), random_seed=1)
+    fit = cd.fit_cluster_expansion(cs, pool[:20], synthetic(cs, pool[:20]), min_distance={})
+    vectors = cd.get_cluster_vectors(cs, pool)
+    variances = np.sum(vectors @ fit.covariance * vectors, axis=1)
+    np.testing.assert_allclose(fit.predict(pool)[1] ** 2, variances + fit.sigma**2, rtol=1e-5)
+    np.testing.assert_allclose(np.var(fit.sample_parameters(4000, 0) @ vectors.T, axis=0), variances, rtol=0.15)
+    domain = cd.EmpiricalDomain(cs, pool)
+    tau = cd.TrainingSetDesigner(cs, domain=domain, prior=fit.prior).score(pool[:20])
+    assert fit.effective_sigma(domain) ** 2 * tau == pytest.approx(variances.mean(), rel=1e-5)
+
+
+def test_the_learned_prior_gives_the_same_fit_again(cs):
+    pool = small_pool(cs)[::2]
+    fit = cd.fit_cluster_expansion(cs, pool, synthetic(cs, pool))
+    again = cd.fit_cluster_expansion(cs, pool, fit.values, prior=fit.prior.get_matrix(cs))
+    np.testing.assert_allclose(again.parameters, fit.parameters, atol=1e-9)
+
+
+def test_the_fit_learns_which_species_differ():
+    """Pd differs from Ag and Au, which act as one species."""
+    pool = cd.sample_candidates(ternary(), 140, range(3, 10), random_seed=0)
+    merged = list(pool)
+    for structure in merged:
+        structure.symbols[structure.symbols == 'Au'] = 'Ag'
+    values = synthetic(ternary(), merged, prior=cd.DecayPrior(40))
+    learned = cd.fit_cluster_expansion(ternary(), pool[:20], values[:20])
+    ((species, covariance),) = learned.prior.species_covariances
+    functions = np.array([[ternary().evaluate_cluster_function(3, a, s) for s in range(3)] for a in range(2)])
+    pd_against_the_rest = functions[:, species.index('Pd')]
+    assert abs(np.linalg.eigh(covariance)[1][:, -1] @ pd_against_the_rest) > 0.98
+    blind = replace(learned.prior, species_covariances=())
+    plain = cd.fit_cluster_expansion(ternary(), pool[:20], values[:20], prior=blind, learn_prior=False)
+    errors = [np.std(fit.predict(pool[20:])[0] - values[20:]) for fit in (learned, plain)]
+    assert errors[0] < 0.9 * errors[1]
+
+
+def test_what_the_data_cannot_tell():
+    pool = cd.enumerate_candidates(paper(), 6)
+    equal = pool[np.flatnonzero([2 * s.symbols.count('Ag') == len(s) for s in pool])]
+    deviations = cd.fit_cluster_expansion(paper(), equal, synthetic(paper(), equal)).predict([equal[0], pool[0]])[1]
+    assert deviations[0] < 3 * SIGMA and deviations[1] == np.inf
+    two = cd.fit_cluster_expansion(paper(), pool[:2], [1.0, 2.0])
+    assert np.isnan(two.sigma) and 'unknown, with so few structures' in str(two)
+    with pytest.raises(ValueError, match='too few structures'):
+        two.compact()
+    flat = cd.fit_cluster_expansion(paper(), pool[:30], np.zeros(30))
+    assert flat.sigma == 0 and len(flat.compact()) == 2 and len(flat.outliers) == 0
+
+
+def test_a_fit_prints_in_its_own_unit():
+    pool = cd.enumerate_candidates(paper(), 4)
+    values = synthetic(paper(), pool)
+    volume = cd.fit_cluster_expansion(paper(), pool, values, quantity=Quantity('volume', 'Å³'))
+    assert f'{volume.sigma:.3g} Å³ per site' in str(volume) and 'meV' not in str(volume)
+    np.testing.assert_allclose(volume.to_dataframe('cell')['value'], values * pool.n_sites)
+    length = cd.fit_cluster_expansion(paper(), pool, values, quantity=Quantity('length', 'Å', 'intensive'))
+    np.testing.assert_array_equal(length.predict(pool, per='cell')[0], volume.predict(pool)[0])
+
+
+def test_pairs_that_the_training_set_excludes_are_not_predicted():
+    cs = adsorbates()
+    allowed, everything = cd.enumerate_candidates(cs, 5, min_distance={'O': 3}), cd.enumerate_candidates(cs, 2)
+    with pytest.raises(ValueError, match='keep O–O'):
+        cd.fit_cluster_expansion(cs, allowed, synthetic(cs, allowed)).predict(everything)
+    unchecked = cd.fit_cluster_expansion(cs, allowed, synthetic(cs, allowed), min_distance={})
+    assert np.isfinite(unchecked.predict(everything)[0]).all()

@@ -15,6 +15,7 @@ from ce_design.fitting.learning import infer
 from ce_design.fitting.priors import DecayPrior
 from ce_design.fitting.training import TrainingData
 from ce_design.fitting.units import Quantity
+from ce_design.fitting.width.compact import Target
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.evidence import can_learn
 
@@ -89,13 +90,11 @@ def judge_cutoffs(
 
     # The wide posterior knows more, so it judges both models.
     vectors = tables.vectors(lookalikes)
-    variances = wide.variances(vectors) + wide.noise_variance
+    wider_error = Target.create(wide, vectors.T @ vectors / len(vectors)).error
     differences = vectors @ (narrow.regression.parameters * is_inside - wide.regression.parameters)
-    wider_error = float(np.mean(1 / variances) ** -0.5)
-    error = wider_error * float(np.sqrt(1 + np.mean(differences**2 / variances)))
-    return CutoffVerdict(
-        wider, wide.mixture.log_evidence - narrow.mixture.log_evidence, error, wider_error, data.quantity
-    )
+    error = float(np.sqrt(wider_error**2 + np.mean(differences**2)))
+    gain = wide.mixture.log_evidence - narrow.mixture.log_evidence
+    return CutoffVerdict(wider, gain, error, wider_error, data.quantity)
 
 
 def _within(cluster_space: ClusterSpace, cutoffs: list[float]) -> Array:
