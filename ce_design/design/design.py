@@ -139,7 +139,13 @@ class Design(Report):
         return structure_ids(self._pool)
 
     def to_dataframe(self) -> pd.DataFrame:
-        """One row per structure, with its cost, τ so far, its share of the gain and its site fractions."""
+        """Tabulate the structures.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per structure, with its cost, τ so far, its share of the gain and its site fractions.
+        """
         region = describe_region(self._pool.lattice)
         table = pd.DataFrame({
             'id': self.ids,
@@ -155,7 +161,13 @@ class Design(Report):
         return table.join(region.to_dataframe(self._pool.fractions(region.groups)))
 
     def to_structure_container(self) -> StructureContainer:
-        """The structures in an icet container, tagged with their ids."""
+        """Hand the structures to icet.
+
+        Returns
+        -------
+        icet.StructureContainer
+            The ideal structures, tagged with their ids.
+        """
         container = StructureContainer(self.cluster_space.copy())
         for structure, identifier in zip(self._ideal_structures, self.ids):
             container.add_structure(structure, user_tag=identifier, properties={}, sanity_check=False)
