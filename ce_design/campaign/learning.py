@@ -1,5 +1,6 @@
 """From a campaign's results to a fit, and to the designer of the next round."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -61,12 +62,12 @@ def next_designer(
 
     defaults: dict[str, Any] = {'prior': state.rounds.first_prior(cluster_space)}
     data = _data_to_learn_from(storage, state)
+    learned = None
     if data is not None and len(data.values) >= LEAST_TO_LEARN:
         learned = fit(storage, state, data)
-        is_in_ev = data.quantity.unit == 'eV'
-        defaults = {'prior': learned.prior, 'sigma': learned.sigma if is_in_ev and learned.sigma > 0 else None}
+        defaults = {'prior': learned.prior, 'sigma': learned}
     if 'domain' not in options:
-        defaults['domain'] = _kept_domain(storage, state, candidates)
+        defaults['domain'] = _kept_domain(storage, state, candidates, learned)
     defaults['settings'] = state.rounds.settings | {'supercells': state.rounds.supercells}
 
     records = state.contents.records.values()
@@ -91,11 +92,14 @@ def _data_to_learn_from(storage: Storage, state: State) -> TrainingData | None:
     return None
 
 
-def _kept_domain(storage: Storage, state: State, candidates: Structures) -> DomainMatrix | None:
+def _kept_domain(storage: Storage, state: State, candidates: Structures, learned: Fit | None) -> DomainMatrix | None:
     """The domain that the last round chose. Ground states follow the present fit, and the default the candidates."""
     if state.rounds.domain_choice == 'given':
         return state.rounds.domain(storage.cluster_space)
-    if state.rounds.domain_choice == 'ground-states':
-        candidates = candidates or state.rounds.candidates(storage.cluster_space)
-        return GroundStateDomain(fit(storage, state, gather(storage, state, None)), candidates)
-    return None
+    if state.rounds.domain_choice != 'ground-states' or learned is None:
+        return None
+    try:
+        return GroundStateDomain(learned, candidates or state.rounds.candidates(storage.cluster_space))
+    except ValueError as error:
+        warnings.warn(f'The default domain takes over from the ground states. {error}', stacklevel=4)
+        return None

@@ -164,3 +164,11 @@ def test_version_2_opens_and_goes_on(tmp_path):
     assert cd.TrainingSetDesigner(first.cluster_space, domain=first.domain).score(first) == pytest.approx(first.tau)
     campaign.add(campaign.designer().select(1, effort=0.1))
     assert all(ase.io.read(folder / 'POSCAR').constraints for folder in campaign.export(tmp_path / 'runs'))
+
+
+def test_a_small_version_1_campaign_joins_the_results_of_its_queue(old):
+    database = ase.db.connect(old)
+    for row in list(database.select('id<=6')):
+        database.update(row.id, emt(row.toatoms()), delete_keys=['ce_value'], ce_status='planned')
+    campaign = cd.Campaign(old)
+    assert len(campaign.fit().values) == 11 and list(campaign.status().properties) == ['energy']

@@ -47,9 +47,11 @@ class Misses(NamedTuple):
         return is_beyond
 
 
-def measure_misses(cluster_space: ClusterSpace, old: TrainingData, new: TrainingData) -> Misses | None:
-    """Predict the new values from the old ones. ``None`` if those are too few."""
-    if len(old.values) < LEAST_TO_JUDGE or not len(new.values):
+def measure_misses(
+    cluster_space: ClusterSpace, old: TrainingData, new: TrainingData, least: int = LEAST_TO_JUDGE
+) -> Misses | None:
+    """Predict the new values from the old ones. ``None`` if those are fewer than ``least``."""
+    if len(old.values) < least or not len(new.values):
         return None
     fit = fit_cluster_expansion(cluster_space, old.pool, old.values, learn_prior=False, min_distance={})
     if not np.isfinite(fit.sigma):
@@ -59,8 +61,8 @@ def measure_misses(cluster_space: ClusterSpace, old: TrainingData, new: Training
     fractions = old.pool.fractions(old.pool.lattice.active_sublattices)
     ordering = old.values - fractions @ np.linalg.lstsq(fractions, old.values, rcond=None)[0]
     is_energy = old.quantity.unit == 'eV'
-    least = IMPOSSIBLE_ENERGY if is_energy else IMPOSSIBLE_SHARE * np.abs(old.values).max()
-    limits = np.maximum(IMPOSSIBLE_DEVIATIONS * deviations, max(IMPOSSIBLE_RANGES * np.ptp(ordering), least))
+    floor = IMPOSSIBLE_ENERGY if is_energy else IMPOSSIBLE_SHARE * np.abs(old.values).max()
+    limits = np.maximum(IMPOSSIBLE_DEVIATIONS * deviations, max(IMPOSSIBLE_RANGES * np.ptp(ordering), floor))
     return Misses(new.values - predictions, deviations, limits)
 
 
