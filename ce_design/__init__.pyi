@@ -28,8 +28,8 @@ from .domains.crystals import IsotropicDomain as IsotropicDomain
 from .domains.crystals import UniformCompositionDomain as UniformCompositionDomain
 from .domains.empirical import EmpiricalDomain as EmpiricalDomain
 from .domains.empirical import MixtureDomain as MixtureDomain
-from .fitting.fit import Fit as Fit
 from .fitting.fit import fit_cluster_expansion as fit_cluster_expansion
+from .fitting.fitted import Fit as Fit
 from .fitting.phases.ground_states import GroundStateDomain as GroundStateDomain
 from .fitting.phases.hull import get_hull as get_hull
 from .fitting.phases.thermal import ThermalAverage as ThermalAverage

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures, put_on_lattice
 from ce_design.compositions.hull import LEAST_SPREAD
-from ce_design.fitting.fit import Fit
+from ce_design.fitting.fitted import Fit
 from ce_design.fitting.phases.hull import tabulate_hull
 from ce_design.fitting.references import renormalise
 from ce_design.fitting.units import Quantity
