@@ -10,24 +10,36 @@ from scipy.special import factorial
 from ce_design._support.arrays import Array
 from ce_design._support.compilation import compiled
 
+# A cell's average holds a series of this length for each node of its graph of compositions.
 MAX_MONOMIALS = 10**6
 
 
 class Monomials:
-    """All monomials up to ``degree``, in order of degree, so that each lower degree is a prefix."""
+    """All monomials up to ``degree``, in order of degree, so that each lower degree is a prefix.
+
+    Attributes
+    ----------
+    exponents
+        Of shape (number of monomials, ``n_variables``).
+    degrees
+        Their sums.
+    """
 
     def __init__(self, n_variables: int, degree: int) -> None:
-        self.n_variables, self.degree = n_variables, degree
+        self.n_variables = n_variables
+        self.degree = degree
         if self.count(degree) > MAX_MONOMIALS:
             raise ValueError(
                 f'An exact average over {n_variables} free fractions with clusters of {degree // 2} sites needs over '
                 f'{MAX_MONOMIALS:,} moments; use fewer site classes or lower orders, or an EmpiricalDomain.'
             )
         steps = np.arange(n_variables)
+        # _places[k, s]: what a monomial's place gains if its first k + 1 exponents sum to s.
         self._places = binomial(np.arange(degree + 1) + steps[:, None], steps[:, None] + 1).round().astype(np.int64)
         exponents = np.zeros((1, 0), dtype=np.int8)
         for _ in range(n_variables):
-            rows, powers = np.nonzero(exponents.sum(axis=1)[:, None] + np.arange(degree + 1) <= degree)
+            spare_degrees = degree - exponents.sum(axis=1)
+            rows, powers = np.nonzero(np.arange(degree + 1) <= spare_degrees[:, None])
             exponents = np.column_stack([exponents[rows], powers.astype(np.int8)])
         self.exponents = exponents[np.argsort(self.index(exponents))]
         self.degrees = self.exponents.sum(axis=1)
@@ -45,7 +57,8 @@ class Monomials:
 
     def products(self, first: Array, second: Array) -> Array:
         """The place of the product of each of the ``first`` monomials with each of the ``second``."""
-        left, right = np.cumsum(self.exponents[first], axis=1), np.cumsum(self.exponents[second], axis=1)
+        left = np.cumsum(self.exponents[first], axis=1)
+        right = np.cumsum(self.exponents[second], axis=1)
         places = np.zeros((len(first), len(second)), dtype=np.int64)
         for k in range(self.n_variables):
             places += self._places[k, left[:, k, None] + right[:, k]]
