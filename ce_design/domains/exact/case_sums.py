@@ -13,6 +13,9 @@ from ce_design._support.arrays import Array
 from ce_design._support.compilation import compiled
 from ce_design.domains.exact.derivatives import Derivatives
 
+# Few enough for the products of a quinary quadruplet to stay in the processor's cache.
+COLUMNS_AT_ONCE = 16
+
 
 class SharedSets(NamedTuple):
     """Sets T whose sites lie in the same groups."""
@@ -50,10 +53,12 @@ def add_sets(sets: SharedSets, couplings: Array, derivatives: Derivatives, spans
     band_starts = np.flatnonzero(np.diff(widths, prepend=-1))
     bands = np.column_stack([band_starts, [*band_starts[1:], len(cases)], widths[band_starts]])
     for start, end in zip(orbit_starts, [*orbit_starts[1:], len(cases)]):
-        first, last, _ = spans[cases[start]]
         pairs = _count_pairs(by_set, by_case, sets.sizes, len(couplings), start, end)
-        coupled = _couple(derivatives, cases[start:end], couplings, first, last - first, widths[:end].max())
-        _add_products(derivatives, cases[:end], bands, pairs, coupled, first, upper)
+        orbit_first, orbit_end, _ = spans[cases[start]]
+        for first in range(orbit_first, orbit_end, COLUMNS_AT_ONCE):
+            n_columns = min(COLUMNS_AT_ONCE, orbit_end - first)
+            coupled = _couple(derivatives, cases[start:end], couplings, first, n_columns, widths[:end].max())
+            _add_products(derivatives, cases[:end], bands, pairs, coupled, first, upper[:orbit_end])
 
 
 @compiled
@@ -74,12 +79,14 @@ def _count_pairs(by_set: _Sparse, by_case: _Sparse, sizes: Array, n_sizes: int, 
 
 @compiled
 def _couple(derivatives: Derivatives, cases: Array, couplings: Array, first: int, n_columns: int, width: int) -> Array:
-    """(P_d W)[size, d, column, code] for the cases d of one orbit, whose columns start at ``first``."""
+    """(P_d W)[size, d, column, code] for the cases d of one orbit, in ``n_columns`` columns from ``first``."""
     coupled = np.zeros((len(couplings), len(cases), n_columns, width))
     for size in range(len(couplings)):
         for index, case in enumerate(cases):
             for entry in range(derivatives.bounds[case], derivatives.bounds[case + 1]):
-                column = np.uint64(derivatives.columns[entry] - first)
+                column = derivatives.columns[entry] - first
+                if not 0 <= column < n_columns:
+                    continue
                 own_code = derivatives.codes[entry]
                 amount = derivatives.amounts[entry]
                 for code in range(width):
@@ -91,11 +98,12 @@ def _couple(derivatives: Derivatives, cases: Array, couplings: Array, first: int
 def _add_products(
     derivatives: Derivatives, cases: Array, bands: Array, pairs: Array, coupled: Array, first: int, upper: Array
 ) -> None:
-    """Add Σ_c P_c Σ_d C_cd (P_d W)ᵀ to the columns of one orbit, which start at ``first``."""
+    """Add Σ_c P_c Σ_d C_cd (P_d W)ᵀ to the columns of D from ``first``, for which ``coupled`` holds P_d W."""
     n_sizes, n_own, n_columns, n_codes = coupled.shape
     pairs = pairs.reshape(n_sizes * n_own, len(cases))
     coupled = coupled.reshape(n_sizes * n_own, n_columns, n_codes)
-    block = np.zeros((first + n_columns, n_columns))
+    # The rows of D lie far apart in memory, so the sums are collected first.
+    block = np.zeros((len(upper), n_columns))
     for band in range(len(bands)):
         start, end, width = bands[band, 0], min(bands[band, 1], len(cases)), bands[band, 2]
         if start >= end:

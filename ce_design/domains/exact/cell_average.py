@@ -73,7 +73,7 @@ class CellAverager:
                 add_sets(SharedSets(counts[own], weights[own], own_sizes), couplings, derivatives, spans, upper)
                 bar.update()
         upper[0, 0] = 1
-        return np.triu(upper) + np.triu(upper, 1).T
+        return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
 
     def _place(self, hnf: Array) -> _Cell:
         region = self._polynomials.region

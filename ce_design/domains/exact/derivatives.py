@@ -52,7 +52,7 @@ class _Expansion(NamedTuple):
 
     shared: Array  # the code of the functions on T
     monomials: Array
-    amounts: Array
+    shares: Array
 
 
 @compiled
@@ -61,10 +61,13 @@ def differentiate(table: TermTable, cases: Cases) -> Derivatives:
     max_order = table.functions.shape[1]
     max_species = table.products.shape[1]
     # Only a site that a cluster holds twice or more turns one term into several.
-    most_per_term = max_species ** (max_order // 2)
-    before = _new_expansion(most_per_term)
-    after = _new_expansion(most_per_term)
-    factors = np.zeros((2, max_species))
+    capacity = max_species ** (max_order // 2)
+    shared = np.zeros(capacity, dtype=np.int64)
+    monomials = np.zeros(capacity, dtype=np.int64)
+    shares = np.zeros(capacity)
+    expansion = _Expansion(shared, monomials, shares)
+    factors = np.zeros(max_species)
+    scratch = np.zeros(max_species)
     bounds = np.zeros(len(cases.orbits) + 1, dtype=np.int64)
     columns = []
     codes = []
@@ -74,29 +77,20 @@ def differentiate(table: TermTable, cases: Cases) -> Derivatives:
         first_places = cases.first_places[case, : table.orders[orbit]]
         strides, n_shared_codes = _shared_strides(table.n_functions, basis_sites, cases.shared_places[case])
         for term in range(table.orbit_starts[orbit], table.orbit_starts[orbit + 1]):
-            before.shared[0] = 0
-            before.monomials[0] = 0
-            before.amounts[0] = table.weights[term]
+            shared[0] = 0
+            monomials[0] = 0
+            shares[0] = table.weights[term]
             count = 1
             for place in range(len(first_places)):
                 if first_places[place] == place:
-                    site = basis_sites[place]
-                    _multiply_on_site(table.products[site], table.functions[term], first_places, place, factors)
-                    count = _expand(
-                        before, count, factors[0], strides[place], table.variables[site], table.times, after
-                    )
-                    before, after = after, before
+                    _multiply_on_site(table, term, basis_sites[place], first_places, place, factors, scratch)
+                    count = _expand(table, basis_sites[place], strides[place], factors, expansion, count)
             for k in range(count):
                 columns.append(np.uint32(table.columns[term]))
-                codes.append(np.uint32(before.monomials[k] * n_shared_codes + before.shared[k]))
-                amounts.append(before.amounts[k])
+                codes.append(np.uint32(monomials[k] * n_shared_codes + shared[k]))
+                amounts.append(shares[k])
         bounds[case + 1] = len(amounts)
     return Derivatives(bounds, np.array(columns), np.array(codes), np.array(amounts))
-
-
-@compiled
-def _new_expansion(capacity: int) -> _Expansion:
-    return _Expansion(np.zeros(capacity, dtype=np.int64), np.zeros(capacity, dtype=np.int64), np.zeros(capacity))
 
 
 @compiled
@@ -112,43 +106,51 @@ def _shared_strides(n_functions: Array, basis_sites: Array, shared_places: Array
 
 
 @compiled
-def _multiply_on_site(products: Array, functions: Array, first_places: Array, place: int, factors: Array) -> None:
-    """Write the product of the functions that wrap onto one site as a sum of single ones, into ``factors[0]``."""
-    n_species = len(products)
-    for h in range(n_species):
-        factors[0, h] = 0
-    factors[0, functions[place]] = 1
+def _multiply_on_site(
+    table: TermTable, term: int, site: int, first_places: Array, place: int, factors: Array, scratch: Array
+) -> None:
+    """Write the product of a term's functions that wrap onto ``place`` as a sum of single ones, into ``factors``."""
+    functions = table.functions
+    products = table.products
+    for h in range(len(factors)):
+        factors[h] = 1.0 if h == functions[term, place] else 0.0
     for later in range(place + 1, len(first_places)):
         if first_places[later] != place:
             continue
-        for h in range(n_species):
-            factors[1, h] = factors[0, h]
-            factors[0, h] = 0
-        for f in range(n_species):
-            for h in range(n_species):
-                factors[0, h] += factors[1, f] * products[f, functions[later], h]
+        for h in range(len(factors)):
+            scratch[h] = factors[h]
+        for h in range(len(factors)):
+            factors[h] = 0
+            for f in range(len(factors)):
+                factors[h] += scratch[f] * products[site, f, functions[term, later], h]
 
 
 @compiled
-def _expand(
-    before: _Expansion, count: int, factors: Array, stride: int, variables: Array, times: Array, after: _Expansion
-) -> int:
+def _expand(table: TermTable, site: int, stride: int, factors: Array, expansion: _Expansion, count: int) -> int:
     """Multiply the first ``count`` entries by one site's sum of functions. Returns the new count.
 
     On T, where ``stride`` is not 0, the constant has no derivative. Elsewhere a function becomes its variable.
     """
+    shared, monomials, shares = expansion
+    times = table.times
+    variables = table.variables
     is_shared = stride > 0
-    grown = 0
-    for function in range(1 if is_shared else 0, len(factors)):
+    first_function = 1 if is_shared else 0
+    new_count = 0
+    for function in range(first_function, len(factors)):
+        if abs(factors[function]) > ROUNDING:
+            new_count += count
+    # Each function gets a copy of the entries. The copies fill in from the back, so the originals go last.
+    start = new_count
+    for function in range(first_function, len(factors)):
         if abs(factors[function]) <= ROUNDING:
             continue
+        start -= count
         for k in range(count):
-            after.shared[grown] = before.shared[k]
-            after.monomials[grown] = before.monomials[k]
-            after.amounts[grown] = before.amounts[k] * factors[function]
-            if is_shared:
-                after.shared[grown] += stride * (function - 1)
-            elif function > 0:
-                after.monomials[grown] = times[before.monomials[k], variables[function]]
-            grown += 1
-    return grown
+            shared[start + k] = shared[k] + stride * (function - 1)
+            shares[start + k] = shares[k] * factors[function]
+            if is_shared or function == 0:
+                monomials[start + k] = monomials[k]
+            else:
+                monomials[start + k] = times[monomials[k], variables[site, function]]
+    return new_count
