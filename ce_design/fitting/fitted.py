@@ -73,7 +73,6 @@ class Fit(Report):
         self._tables = get_cluster_tables(cluster_space)
         self._data = data
         self._posterior = posterior
-        self._regression = posterior.regression
         self._used = np.flatnonzero(data.weights)
 
     @cached_property
@@ -84,7 +83,7 @@ class Fit(Report):
     @property
     def parameters(self) -> Array:
         """Multiplicity × ECI, in the order of the cluster vector."""
-        return read_only(self._regression.parameters)
+        return read_only(self._posterior.parameters)
 
     @cached_property
     def covariance(self) -> Array:
@@ -106,21 +105,20 @@ class Fit(Report):
         It compares fits of the same values and weights whose priors leave the same directions free, such as
         two sets of cutoffs with a :class:`DecayPrior`.
         """
-        return self._posterior.mixture.log_evidence
+        return self._posterior.log_evidence
 
     @cached_property
     def loo_residuals(self) -> Array:
         """Each value less its prediction by a fit without it; NaN where the others cannot predict it."""
         residuals = self.values - self._data.vectors @ self.parameters
-        residuals[self._used] /= self._regression.slacks
+        residuals[self._used] = self._posterior.leave_one_out()[0] / np.sqrt(self.weights[self._used])
         return read_only(residuals)
 
     @cached_property
     def loo_deviations(self) -> Array:
         """The standard deviation of each leave-one-out residual."""
         deviations = self._deviations(self._data.vectors)
-        noise_variances = self._regression.noise_variance(self._regression.kernel) / self.weights[self._used]
-        deviations[self._used] = np.sqrt(noise_variances / self._regression.slacks)
+        deviations[self._used] = np.sqrt(self._posterior.leave_one_out()[1] / self.weights[self._used])
         return read_only(deviations)
 
     @property
@@ -134,8 +132,8 @@ class Fit(Report):
     @cached_property
     def outliers(self) -> Array:
         """The indices of values that Gaussian noise would give in under one data set of twenty, worst first."""
-        scores = self._regression.studentized_residuals()
-        limit = stdtrit(self._regression.n_spare - 1, 1 - FALSE_ALARMS / 2 / len(scores))
+        scores = self._posterior.studentized_residuals()
+        limit = stdtrit(self._posterior.regression.n_spare - 1, 1 - FALSE_ALARMS / 2 / len(scores))
         order = np.argsort(-scores)
         return read_only(self._used[order[scores[order] > limit]], int)
 
@@ -183,7 +181,7 @@ class Fit(Report):
             σ, in the unit of the values. It tends to ``sigma`` as the data grow.
         """
         matrix = resolve_domain(self.cluster_space, domain).matrix
-        tau = np.sum(self._regression.unit_covariance() * matrix)
+        tau = np.sum(self._posterior.unit_covariance() * matrix)
         return float(np.sqrt(np.sum(self._posterior.measured_covariance * matrix) / tau))
 
     def sample_parameters(self, n_samples: int, random_seed: Seed = None) -> Array:

@@ -41,6 +41,16 @@ class AveragedPosterior:
         self._family = family
         self._steps = steps
 
+    @property
+    def parameters(self) -> Array:
+        """The estimate of θ."""
+        return self.regression.parameters
+
+    @property
+    def log_evidence(self) -> float:
+        """The log marginal likelihood, averaged over the family."""
+        return self.mixture.log_evidence
+
     @cached_property
     def mixture(self) -> Mixture:
         """The priors that the average runs over."""
@@ -80,9 +90,23 @@ class AveragedPosterior:
         variances = np.maximum(np.einsum('ij,ij->i', rows @ self.measured_covariance, rows), 0)
         return np.where(outside <= OUTSIDE * np.linalg.norm(rows, axis=1), variances, np.inf)
 
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """Each scaled row's residual in a fit without it, and the variance of that residual."""
+        regression = self.regression
+        noise_variance = regression.noise_variance(regression.kernel)
+        return regression.residuals / regression.slacks, noise_variance / regression.slacks
+
+    def studentized_residuals(self) -> Array:
+        """As :meth:`Regression.studentized_residuals`."""
+        return self.regression.studentized_residuals()
+
+    def unit_covariance(self) -> Array:
+        """The M of a design with the same rows and the most probable prior."""
+        return self.regression.unit_covariance()
+
     def sample(self, n_samples: int, rng: np.random.Generator) -> Array:
         """Gaussian draws with ``covariance`` about the parameters, of shape (n_samples, p)."""
-        return self.regression.parameters + rng.standard_normal((n_samples, self._root.shape[1])) @ self._root.T
+        return self.parameters + rng.standard_normal((n_samples, self._root.shape[1])) @ self._root.T
 
     @cached_property
     def _root(self) -> Array:
