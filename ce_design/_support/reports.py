@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from html import escape
 from math import floor, isfinite, log10
 from textwrap import wrap
+from typing import Any
 
 import pandas as pd
 
@@ -36,8 +37,7 @@ class Report:
         lines = [type(self).__name__, format_facts(self._facts())]
         table = self._table()
         if len(table):
-            rows = table.to_string(max_rows=MAX_ROWS, min_rows=MAX_ROWS - 4, float_format=format_number, na_rep='')
-            lines += ['', rows]
+            lines += ['', table.to_string(min_rows=MAX_ROWS - 4, **_table_options(table))]
         return '\n'.join(lines)
 
     __repr__ = __str__
@@ -48,7 +48,7 @@ class Report:
             f'<tr><th {left}>{escape(name)}</th><td {left}>{escape(text)}</td></tr>' for name, text in self._facts()
         ]
         table = self._table()
-        rows = table.to_html(max_rows=MAX_ROWS, float_format=format_number, na_rep='') if len(table) else ''
+        rows = table.to_html(**_table_options(table)) if len(table) else ''
         return f'<p><b>{type(self).__name__}</b></p><table>{"".join(facts)}</table>{rows}'
 
 
@@ -56,6 +56,14 @@ def format_facts(facts: Sequence[tuple[str, str]]) -> str:
     """Names and their texts, as aligned lines."""
     name_width = max(len(name) for name, _ in facts)
     return '\n'.join(line for name, text in facts for line in _wrap_fact(f'  {name:{name_width}} : ', text))
+
+
+def _table_options(table: pd.DataFrame) -> dict[str, Any]:
+    """How pandas should write a table. A column of round fractions, such as a grid, gets two decimals."""
+    numbers = table.select_dtypes(float)
+    is_round = (numbers.round(2) == numbers.round(10)).all() & (numbers.abs() <= 1).all()
+    formatters = dict.fromkeys(numbers.columns[is_round], '{:.2f}'.format)
+    return {'max_rows': MAX_ROWS, 'formatters': formatters, 'float_format': format_number, 'na_rep': ''}
 
 
 def _wrap_fact(label: str, text: str) -> list[str]:

@@ -74,7 +74,7 @@ class Polytope:
 
         # Each edge from a vertex inside to one outside gives a new vertex, where it crosses the limit.
         outside = np.flatnonzero(~is_kept)
-        for start in np.flatnonzero(excess < -ON_LIMIT):
+        for start in np.flatnonzero(excess < -ON_LIMIT).tolist():
             ends = self._neighbours(start, outside)
             shares = (excess[start] / (excess[start] - excess[ends]))[:, None]
             vertices.append((1 - shares) * self.vertices[start] + shares * self.vertices[ends])
