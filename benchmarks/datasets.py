@@ -1,24 +1,25 @@
-"""The data sets of the benchmarks: published DFT data from a folder, and sets relaxed here with EMT."""
+"""The data sets of the benchmarks: published DFT data from a folder, and energies relaxed here with EMT."""
 
 import json
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import ase.io
 import numpy as np
-from ase.build import bulk, fcc111
 from ase.calculators.emt import EMT
 from ase.filters import FrechetCellFilter
 from ase.optimize import BFGS
 from icet import ClusterSpace
-from joblib import Parallel, delayed
 
 import ce_design as cd
+from ce_design.adapters.cluster_tables import get_cluster_tables
+from ce_design.adapters.cutoffs import widen
+from ce_design.adapters.structures import put_on_lattice
 
 OUTPUT = Path(__file__).parent / 'output'
-PUBLISHED = ['agpd', 'sige', 'pt111_o_no', 'agcunipd', 'limnof']
-EMT_SETS = ['emt_hcp', 'emt_slab', 'emt_quinary', 'emt_ternary']
+PUBLISHED = ['agpd', 'sige', 'pt111_o_no', 'agcunipd', 'limnof', 'cuagau', 'sicaln', 'srcuox', 'zro']
 
 
 @dataclass
@@ -30,15 +31,25 @@ class DataSet:
     charges: dict | None = None
 
     def __post_init__(self):
-        self.vectors = cd.get_cluster_vectors(self.cluster_space, self.structures)
+        # Mapped once, because the benchmarks fit thousands of times.
+        self.pool = put_on_lattice(get_cluster_tables(self.cluster_space), self.structures).pool
+        self.vectors = cd.get_cluster_vectors(self.cluster_space, self.pool)
         self.costs = np.array([cd.cubic_cost(structure) for structure in self.structures])
         self.rank = np.linalg.matrix_rank(self.vectors)
+        self.groups = np.unique(self.vectors.round(8) + 0.0, axis=0, return_inverse=True)[1]
+
+    @cached_property
+    def wide_space(self):
+        return widen(self.cluster_space)
+
+    def fit(self, indices, wide=False):
+        cluster_space = self.wide_space if wide else self.cluster_space
+        return cd.fit_cluster_expansion(cluster_space, self.pool[indices], self.values[indices])
 
     def split(self, seed):
         """Indices of a pool and of the 30% kept out, with equal cluster vectors on one side."""
-        groups = np.unique(self.vectors.round(8) + 0.0, axis=0, return_inverse=True)[1]
-        order = np.random.default_rng(seed).permutation(groups.max() + 1)
-        held_out = np.isin(groups, order[: round(0.3 * len(order))])
+        order = np.random.default_rng(seed).permutation(self.groups.max() + 1)
+        held_out = np.isin(self.groups, order[: round(0.3 * len(order))])
         return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
     def pick(self, indices):
@@ -46,8 +57,6 @@ class DataSet:
 
 
 def load(name, folder):
-    if name in EMT_SETS:
-        return load_emt(name)
     info = json.loads((Path(folder) / f'{name}.json').read_text())
     parent = ase.io.read(Path(folder) / f'{name}.prim.extxyz')
     structures = ase.io.read(Path(folder) / f'{name}.extxyz', ':')
@@ -63,33 +72,3 @@ def relaxed_energy(structure, relax_cell=True):
     structure.calc = EMT()
     BFGS(FrechetCellFilter(structure) if relax_cell else structure, logfile=None).run(fmax=0.01, steps=200)
     return structure.get_potential_energy() / len(structure)
-
-
-def emt_system(name):
-    """The cluster space, and the structures to draw the set from."""
-    if name == 'emt_hcp':
-        cs = ClusterSpace(bulk('Pd', 'hcp', a=2.75), [6.9, 4.6, 3.0], ['Cu', 'Pt'])
-        return cs, cd.enumerate_candidates(cs, 5)
-    if name == 'emt_slab':
-        cs = ClusterSpace(fcc111('Au', (1, 1, 4), a=3.95, vacuum=8, periodic=True), [5.7, 4.0], ['Au', 'Pd'])
-        return cs, cd.sample_candidates(cs, 400, range(1, 7), random_seed=0)
-    if name == 'emt_quinary':
-        cs = ClusterSpace(bulk('Pd', a=3.9), [5.0, 2.9], ['Ag', 'Au', 'Cu', 'Pd', 'Pt'])
-        return cs, cd.sample_candidates(cs, 400, [24, 27, 32], n_shapes=3, random_seed=0)
-    cs = ClusterSpace(bulk('Pd', a=3.8), [6.2, 4.0, 2.8], ['Ag', 'Ni', 'Pd'])
-    return cs, cd.enumerate_candidates(cs, 6)
-
-
-def load_emt(name):
-    """Make a set of 400 structures, or read it back from the output folder."""
-    cluster_space, pool = emt_system(name)
-    path = OUTPUT / f'{name}.extxyz'
-    if not path.exists():
-        structures = list(pool[np.sort(np.random.default_rng(0).permutation(len(pool))[:400])])
-        energies = Parallel(n_jobs=-1)(delayed(relaxed_energy)(s, name != 'emt_slab') for s in structures)
-        for structure, energy in zip(structures, energies):
-            structure.info['target'] = energy
-        OUTPUT.mkdir(exist_ok=True)
-        ase.io.write(path, structures)
-    structures = ase.io.read(path, ':')
-    return DataSet(name, cluster_space, structures, np.array([s.info['target'] for s in structures]))

@@ -1,50 +1,63 @@
-"""Whether each default still wins when a data set is left out of the tuning."""
+"""Whether each default of the wide fit still wins when a data set is left out of the tuning."""
+
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from common import parse, rms, show
-from datasets import EMT_SETS, PUBLISHED, load
-from dft_savings import FITTERS, HEADLINE_MULTIPLES
-from joblib import Parallel, delayed
+from datasets import PUBLISHED, load
+from peer_picks import own_picks
 
 import ce_design as cd
-from ce_design.search import hedge
+from ce_design.adapters import cutoffs
+from ce_design.fitting import learning
 
-DEFAULTS = {'noise power': hedge.NOISE_POWER, 'share': hedge.LEAST_SQUARES_SHARE, 'prior': cd.DecayPrior()}
+MULTIPLES = (0.35, 0.75, 1.5)
+DEFAULTS = {
+    'neighbours': cutoffs.N_NEIGHBOURS,
+    'parameters': None,
+    'species': learning.SPECIES_SPREAD,
+    'prior': cd.DecayPrior(),
+    'learn': True,
+}
 VARIANTS = {
     'defaults': {},
-    'noise power 0': {'noise power': 0.0},
-    'noise power 1': {'noise power': 1.0},
-    'least-squares share 0': {'share': 0.0},
-    'prior 20, 0.4, 3': {'prior': cd.DecayPrior(20, order_decay=0.4, radial_decay=3)},
-    'prior 3 times narrower': {'prior': cd.DecayPrior(cd.DecayPrior().strength / 3)},
-    'prior 3 times wider': {'prior': cd.DecayPrior(cd.DecayPrior().strength * 3)},
+    'half the neighbours': {'neighbours': {order: count // 2 for order, count in cutoffs.N_NEIGHBOURS.items()}},
+    '1,200 parameters, 1.5 times the neighbours': {'neighbours': {2: 525, 3: 135, 4: 80}, 'parameters': 1200},
+    'no species covariances': {'species': 0.0},
+    'species covariances twice as free': {'species': 2 * learning.SPECIES_SPREAD},
+    'starting prior 24, 0.2, 2.6': {'prior': cd.DecayPrior(24, order_decay=0.2, radial_decay=2.6)},
+    'nothing learned': {'learn': False},
 }
 
 
-def measure(name, folder, n_splits):
-    data, rows = load(name, folder), []
-    for variant, changes in VARIANTS.items():
-        settings = DEFAULTS | changes
-        hedge.NOISE_POWER, hedge.LEAST_SQUARES_SHARE = settings['noise power'], settings['share']
-        for seed in range(n_splits):
-            pool, held_out = data.split(seed)
-            designer = cd.TrainingSetDesigner(data.cluster_space, data.pick(pool), prior=settings['prior'])
-            for multiple in HEADLINE_MULTIPLES:
-                picked = pool[designer.select(round(multiple * data.rank), effort=0.2, random_seed=seed).indices]
-                for fitter in ('Bayesian', 'least squares')[: 1 + (multiple >= 1)]:
-                    error = rms(data.vectors[held_out] @ FITTERS[fitter](data, picked) - data.values[held_out])
-                    rows.append((name, variant, fitter, np.log(error)))
-    return pd.DataFrame(rows, columns=['set', 'variant', 'fitter', 'error'])
+def mean_log_error(data, settings, n_splits):
+    """Every variant fits the default designs, so that chance in the picks cancels."""
+    with patch.object(cutoffs, 'N_NEIGHBOURS', settings['neighbours']):
+        space = cutoffs.widen(data.cluster_space, settings['parameters'])
+    vectors, errors = cd.get_cluster_vectors(space, data.pool), []
+    for seed in range(n_splits):
+        held_out = data.split(seed)[1]
+        for multiple in MULTIPLES:
+            picked = own_picks(data, seed, round(multiple * data.rank), wide=True)
+            with patch.object(learning, 'SPECIES_SPREAD', settings['species']):
+                options = {'prior': settings['prior'], 'learn_prior': settings['learn'], 'min_distance': {}}
+                fit = cd.fit_cluster_expansion(space, data.pool[picked], data.values[picked], **options)
+            errors.append(rms(vectors[held_out] @ fit.parameters - data.values[held_out]))
+    return np.mean(np.log(errors))
+
+
+def main():
+    arguments, errors = parse(__doc__, splits=10), {}
+    for name in PUBLISHED:
+        data = load(name, arguments.data)
+        errors[name] = {key: mean_log_error(data, DEFAULTS | own, arguments.splits) for key, own in VARIANTS.items()}
+    changes = pd.DataFrame(errors)
+    changes = (changes - changes.loc['defaults']).drop('defaults')
+    summary = (100 * np.expm1(changes.assign(mean=changes.mean(axis=1)))).round(1)
+    summary['folds that keep the default'] = sum(changes.drop(columns=name).mean(axis=1) > 0 for name in PUBLISHED)
+    show('Change in the held-out error, in percent', summary.reset_index(names='variant'))
 
 
 if __name__ == '__main__':
-    arguments = parse(__doc__, splits=20)
-    jobs = (delayed(measure)(name, arguments.data, arguments.splits) for name in PUBLISHED + EMT_SETS)
-    for fitter, results in pd.concat(Parallel(n_jobs=-1)(jobs)).groupby('fitter'):
-        table = results.pivot_table('error', 'variant', 'set', sort=False)
-        table -= table.loc['defaults']
-        wins = sum(table.drop(columns=name).mean(axis=1) > 0 for name in table)
-        summary = (100 * np.expm1(table.assign(mean=table.mean(axis=1)))).round(1)
-        summary['folds that keep the default'] = wins
-        show(f'{fitter}: change in the held-out error, in percent', summary.iloc[1:].reset_index())
+    main()
