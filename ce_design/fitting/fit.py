@@ -12,6 +12,8 @@ from ce_design.candidates.distances import MinDistance
 from ce_design.fitting.fitted import Fit
 from ce_design.fitting.learning import infer
 from ce_design.fitting.priors import DecayPrior, PriorLike
+from ce_design.fitting.surrogates.surrogate import Surrogate
+from ce_design.fitting.surrogates.trust import add_surrogate
 from ce_design.fitting.training import gather, warn_of_mix_up
 from ce_design.fitting.units import Quantity
 from ce_design.fitting.values import Result
@@ -28,6 +30,7 @@ def fit_cluster_expansion(
     weights: ArrayLike | None = None,
     learn_prior: bool = True,
     min_distance: MinDistance | None = None,
+    surrogate: Surrogate | None = None,
 ) -> Fit:
     """Fit by Bayesian regression (Mueller and Ceder, 2010, Eq. 15), and learn σ and the prior from the data.
 
@@ -55,6 +58,9 @@ def fit_cluster_expansion(
     min_distance
         The least distances in Å, by pair of species, that the structures were made to keep. By default, the
         rule that they carry from their design or plainly show; ``{}`` for none.
+    surrogate
+        Cheap values that the data then only correct. The fit learns how far to trust them, and says so in
+        :attr:`Fit.trust`.
 
     Returns
     -------
@@ -77,6 +83,8 @@ def fit_cluster_expansion(
     tables = get_cluster_tables(cluster_space)
     data = gather(tables, structures, values, per=per, quantity=quantity, weights=weights, min_distance=min_distance)
     with one_thread():
-        prior, posterior = infer(cluster_space, prior, *data.scaled(data.vectors), learn_prior)
+        learned, posterior = infer(cluster_space, prior, *data.scaled(data.vectors), learn_prior)
         warn_of_mix_up(data, posterior.regression)
-    return Fit(cluster_space, data, prior, posterior)
+        if surrogate is not None:
+            learned, posterior = add_surrogate(cluster_space, surrogate, data, prior, (learned, posterior), learn_prior)
+    return Fit(cluster_space, data, learned, posterior, surrogate)

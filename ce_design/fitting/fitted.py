@@ -24,6 +24,8 @@ from ce_design.fitting.phases.observables import Observable
 from ce_design.fitting.phases.thermal import ThermalAverage, ordering_temperature, thermal_average
 from ce_design.fitting.priors import PriorLike, name_prior
 from ce_design.fitting.references import renormalise
+from ce_design.fitting.surrogates.surrogate import Surrogate
+from ce_design.fitting.surrogates.trust import SurrogateTrust, as_training_data, judge_trust
 from ce_design.fitting.training import TrainingData
 from ce_design.fitting.units import check_convention
 from ce_design.fitting.width.compact import Target, compact_expansion, weigh_by_precision
@@ -40,7 +42,11 @@ class Fit(Report):
     """A fitted cluster expansion with its uncertainty, from :func:`fit_cluster_expansion`.
 
     Values, parameters and errors are in the unit of ``quantity`` and per lattice site, unless it is intensive.
-    A fit is not built by hand: its ``data`` and ``posterior`` are internal.
+
+    Parameters
+    ----------
+    data, posterior
+        Internal; a fit is not built by hand.
 
     Attributes
     ----------
@@ -56,10 +62,17 @@ class Fit(Report):
         What the values measure.
     min_distance
         The least distances in Å that the training structures keep. Closer pairs are not predicted.
+    surrogate
+        The one given, or None.
     """
 
     def __init__(
-        self, cluster_space: ClusterSpace, data: TrainingData, prior: PriorLike, posterior: AveragedPosterior
+        self,
+        cluster_space: ClusterSpace,
+        data: TrainingData,
+        prior: PriorLike,
+        posterior: AveragedPosterior,
+        surrogate: Surrogate | None = None,
     ) -> None:
         self.cluster_space = cluster_space.copy()
         self.prior = prior
@@ -70,6 +83,7 @@ class Fit(Report):
         self.skipped = data.skipped
         self.quantity = data.quantity
         self.min_distance = data.min_distance
+        self.surrogate = surrogate
         self._tables = get_cluster_tables(cluster_space)
         self._data = data
         self._posterior = posterior
@@ -106,6 +120,11 @@ class Fit(Report):
         two sets of cutoffs with a :class:`DecayPrior`.
         """
         return self._posterior.log_evidence
+
+    @cached_property
+    def trust(self) -> SurrogateTrust | None:
+        """How far the fit trusts its surrogate; None if it has none."""
+        return None if self.surrogate is None else judge_trust(self._posterior)
 
     @cached_property
     def loo_residuals(self) -> Array:
@@ -368,7 +387,14 @@ class Fit(Report):
         if wider is None:
             return None
         with one_thread():
-            return judge_cutoffs(self.cluster_space.cutoffs, wider, self._data, self._lookalikes)
+            if self.surrogate is None or self.trust is None or self.trust.probability <= 0.5:
+                return judge_cutoffs(self.cluster_space.cutoffs, wider, self._data, self._lookalikes)
+            # The surrogate has far more values to tell by, and sets most parameters.
+            stand_in = as_training_data(self.surrogate, self.trust.scale, self._data)
+            verdict = judge_cutoffs(self.cluster_space.cutoffs, wider, stand_in, self._lookalikes)
+        vectors = self._tables.vectors(self._lookalikes)
+        error = Target.create(self._posterior, vectors.T @ vectors / len(vectors)).error
+        return None if verdict is None else verdict._raised_to(error)
 
     def _facts(self) -> list[tuple[str, str]]:
         facts = [
@@ -380,6 +406,8 @@ class Fit(Report):
             ('prior', name_prior(self.prior)),
             ('outliers', str(len(self.outliers))),
         ]
+        if self.trust is not None:
+            facts.append(('surrogate', self.trust.summary))
         if self._verdict is not None:
             facts.append(('cutoffs', self._verdict.summary))
         if self.skipped:

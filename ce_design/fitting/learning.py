@@ -27,9 +27,8 @@ def infer(
 ) -> tuple[PriorLike, AveragedPosterior]:
     """The most probable prior and the posterior, for rows and values that are scaled to equal noise."""
     tables = get_cluster_tables(cluster_space)
-    start = prior.base if type(prior) is CoupledPrior else prior
-    # A subclass may give any matrix, so only the class itself is learned.
-    if type(start) is not DecayPrior:
+    start = find_decay_prior(prior)
+    if start is None:
         precision = resolve_prior(cluster_space, prior)
         fixed = GaussianPrior.from_precision(np.zeros((len(tables), len(tables))) if precision is None else precision)
         return prior, AveragedPosterior(Regression(rows, values, fixed))
@@ -46,7 +45,18 @@ def infer(
     learned = decays.prior(steps)
     regression = Regression(rows, values, GaussianPrior(learned._covariance(tables), free, ties))
     posterior = AveragedPosterior(regression, family, steps)
-    return (replace(prior, base=learned) if isinstance(prior, CoupledPrior) else learned), posterior
+    return with_decay_prior(prior, learned), posterior
+
+
+def find_decay_prior(prior: PriorLike) -> DecayPrior | None:
+    """The part of a prior that a fit learns. A subclass may give any matrix, so only the class itself counts."""
+    base = prior.base if type(prior) is CoupledPrior else prior
+    return base if type(base) is DecayPrior else None
+
+
+def with_decay_prior(prior: PriorLike, learned: DecayPrior) -> PriorLike:
+    """A prior with that part replaced."""
+    return replace(prior, base=learned) if isinstance(prior, CoupledPrior) else learned
 
 
 class DecayFamily:

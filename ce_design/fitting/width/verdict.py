@@ -1,6 +1,6 @@
 """Whether the data ask for wider cutoffs than the given ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 import numpy as np
@@ -62,6 +62,12 @@ class CutoffVerdict(Report):
             f'error of {self.quantity.format(self.wider_error, 2)} there, against {self.quantity.format(self.error, 2)}'
         )
 
+    def _raised_to(self, error: float) -> 'CutoffVerdict':
+        """The verdict for a fit with this error, of which wider cutoffs remove no more than they do here."""
+        extra_variance = max(error**2 - self.error**2, 0)
+        errors = np.sqrt(np.square([self.error, self.wider_error]) + extra_variance).tolist()
+        return replace(self, error=errors[0], wider_error=errors[1])
+
     def _facts(self) -> list[tuple[str, str]]:
         return [('cutoffs', self.summary)]
 
@@ -93,7 +99,7 @@ def judge_cutoffs(
     wider_error = Target.create(wide, vectors.T @ vectors / len(vectors)).error
     differences = vectors @ (narrow.regression.parameters * is_inside - wide.regression.parameters)
     error = float(np.sqrt(wider_error**2 + np.mean(differences**2)))
-    gain = wide.mixture.log_evidence - narrow.mixture.log_evidence
+    gain = wide.log_evidence - narrow.log_evidence
     return CutoffVerdict(wider, gain, error, wider_error, data.quantity)
 
 

@@ -1,0 +1,86 @@
+"""The cluster expansion of a surrogate's own values, in a unit that does not depend on theirs."""
+
+from typing import NamedTuple
+
+import numpy as np
+from icet import ClusterSpace
+
+from ce_design._support.arrays import Array
+from ce_design._support.parallel import one_thread
+from ce_design.adapters.cluster_tables import get_cluster_tables
+from ce_design.fitting.learning import infer
+from ce_design.fitting.priors import DecayPrior
+from ce_design.lattice.equivalence import structure_keys
+from ce_design.lattice.pool import StructurePool
+from ce_design.linear_model.evidence import can_learn
+from ce_design.linear_model.posterior_average import AveragedPosterior
+
+# A value is wild if the others miss it by this many times the median size of all mixing energies. Potentials give
+# such values where they collapse; the six published sets reach a fifth of it.
+WILD = 10
+# Each pass drops the values that are wild and within a factor of two of the wildest, which distort the others.
+MOST_PASSES = 10
+# This many spare values settle the prior, and averaging over priors would only take seconds.
+SETTLED_PRIOR = 100
+
+
+class Expansion(NamedTuple):
+    """A surrogate's values as s = Xu + r, in units of their spread about the plane of the singlets.
+
+    Attributes
+    ----------
+    spread
+        That unit, in the surrogate's own.
+    parameters
+        u, without the empty cluster and the singlets, which DFT sets anew.
+    covariance
+        The uncertainty of u.
+    residuals
+        r, by the key of each structure.
+    noise_variance
+        The mean square of r to expect in a new structure.
+    n_wild
+        The number of values that were left out as wild.
+    """
+
+    spread: float
+    parameters: Array
+    covariance: Array
+    residuals: dict[int, float]
+    noise_variance: float
+    n_wild: int
+
+    def find_residuals(self, pool: StructurePool) -> Array:
+        """r for each structure, or NaN if the surrogate has no value for it."""
+        return np.array([self.residuals.get(key, np.nan) for key in structure_keys(pool).tolist()])
+
+
+def expand(cluster_space: ClusterSpace, pool: StructurePool, values: Array) -> Expansion | None:
+    """Fit a surrogate's values; None if they say nothing beyond the singlets."""
+    tables = get_cluster_tables(cluster_space)
+    vectors = tables.vectors(pool)
+    kept = np.arange(len(pool))
+    with one_thread():
+        for n_passes in range(1, MOST_PASSES + 1):
+            posterior = infer(cluster_space, DecayPrior(), vectors[kept], values[kept])[1]
+            regression = posterior.regression
+            if not can_learn(regression):
+                return None
+            mixing = regression.values - regression.rows @ (regression.contrasts.free_solver @ regression.values)
+            misses = np.abs(np.nan_to_num(regression.residuals / np.sqrt(regression.slacks)))
+            is_wild = misses > max(WILD * np.median(np.abs(mixing)), misses.max() / 2)
+            if not is_wild.any() or n_passes == MOST_PASSES:
+                break
+            kept = kept[~is_wild]
+        if regression.n_spare >= SETTLED_PRIOR:
+            posterior = AveragedPosterior(regression)
+        covariance = posterior.measured_covariance
+    spread = float(np.sqrt(np.mean(mixing**2)))
+    return Expansion(
+        spread=spread,
+        parameters=np.where(tables.orders < 2, 0, regression.parameters) / spread,
+        covariance=covariance / spread**2,
+        residuals=dict(zip(structure_keys(pool)[kept].tolist(), regression.residuals / spread)),
+        noise_variance=posterior.noise_variance / spread**2,
+        n_wild=len(pool) - len(kept),
+    )

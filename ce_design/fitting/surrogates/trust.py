@@ -1,0 +1,172 @@
+"""Weigh the fit that uses a surrogate against the one that does not, by how likely each makes the data."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from icet import ClusterSpace
+from scipy.special import expit
+
+from ce_design._support.arrays import Array
+from ce_design._support.reports import Report, format_number
+from ce_design.adapters.cluster_tables import get_cluster_tables
+from ce_design.fitting.learning import DecayFamily, find_decay_prior, with_decay_prior
+from ce_design.fitting.priors import PriorLike
+from ce_design.fitting.surrogates.expansion import Expansion
+from ce_design.fitting.surrogates.model import CorrectedSurrogate, follow_shape, widen_covariance
+from ce_design.fitting.surrogates.surrogate import Surrogate, get_expansion
+from ce_design.fitting.training import TrainingData
+from ce_design.linear_model.evidence import PriorFamily, can_learn
+from ce_design.linear_model.posterior_average import AveragedPosterior
+from ce_design.linear_model.regression import Regression
+
+# The verdict is clear at odds of 9 to 1.
+CLEAR = 0.9
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SurrogateTrust(Report):
+    """How far a fit trusts its surrogate, as :attr:`Fit.trust`.
+
+    Attributes
+    ----------
+    probability
+        The chance that the surrogate is of use, from even odds before the data. It is the weight of the model with
+        the surrogate, beside the one without.
+    scale, scale_error
+        The factor that takes the surrogate's mixing energies to the fitted ones if it is of use, and its standard
+        deviation. They are NaN if the surrogate was not used.
+    reason
+        Why it was not used, or an empty string.
+    """
+
+    probability: float
+    scale: float = np.nan
+    scale_error: float = np.nan
+    reason: str = ''
+
+    @property
+    def summary(self) -> str:
+        """The verdict in a sentence."""
+        if self.reason:
+            return f'not used, because {self.reason}'
+        chance = f'{self.probability:.0%} likely to be of use'
+        relation = f'{format_number(self.scale, 3)} ± {format_number(self.scale_error, 2)} times the surrogate'
+        if self.probability >= CLEAR:
+            return f'trusted ({chance}): the values follow {relation}, plus a correction'
+        if self.probability <= 1 - CLEAR:
+            return f'not trusted ({chance}): the fit is nearly the one without it'
+        return f'partly trusted ({chance}): the values may follow {relation}, and more data will tell'
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [('surrogate', self.summary)]
+
+
+class SurrogatePosterior(AveragedPosterior):
+    """The mixture of the posteriors without a surrogate and with it. ``regression`` is the one without."""
+
+    def __init__(self, plain: AveragedPosterior, corrected: CorrectedSurrogate, expansion: Expansion) -> None:
+        super().__init__(plain.regression)
+        self.probability = float(expit(corrected.posterior.log_evidence - plain.log_evidence))
+        self._plain = plain
+        self._corrected = corrected
+        self._expansion = expansion
+        self.design_covariance = plain.regression.prior.covariance
+
+    @cached_property
+    def parameters(self) -> Array:
+        return self._mix(self._plain.parameters, self._corrected.parameters)
+
+    @property
+    def log_evidence(self) -> float:
+        return float(np.logaddexp(self._plain.log_evidence, self._corrected.posterior.log_evidence) - np.log(2))
+
+    @cached_property
+    def noise_variance(self) -> float:
+        return float(self._mix(self._plain.noise_variance, self._corrected.noise_variance))
+
+    @cached_property
+    def measured_covariance(self) -> Array:
+        gap = self._corrected.parameters - self._plain.parameters
+        within = self._mix(self._plain.measured_covariance, self._corrected.measured_covariance)
+        return (within + within.T) / 2 + self.probability * (1 - self.probability) * np.outer(gap, gap)
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        plain_residuals, plain_variances = self._plain.leave_one_out()
+        residuals, variances = self._corrected.leave_one_out()
+        between = self.probability * (1 - self.probability) * (residuals - plain_residuals) ** 2
+        return self._mix(plain_residuals, residuals), self._mix(plain_variances, variances) + between
+
+    def studentized_residuals(self) -> Array:
+        return self._mix(self._plain.studentized_residuals(), self._corrected.posterior.studentized_residuals())
+
+    def unit_covariance(self) -> Array:
+        plain = self.regression
+        prior = plain.prior._replace(covariance=widen_covariance(self.design_covariance, self._expansion))
+        return Regression(plain.rows, plain.values, prior).unit_covariance()
+
+    def judge(self) -> SurrogateTrust:
+        """The trust, with the scale in the surrogate's own unit."""
+        scale, error = self._corrected.scale
+        return SurrogateTrust(self.probability, scale / self._expansion.spread, error / self._expansion.spread)
+
+    def _mix(self, plain: Array | float, corrected: Array | float) -> Array:
+        return np.asarray((1 - self.probability) * plain + self.probability * corrected)
+
+
+def add_surrogate(
+    cluster_space: ClusterSpace,
+    surrogate: Surrogate,
+    data: TrainingData,
+    start: PriorLike,
+    plain: tuple[PriorLike, AveragedPosterior],
+    learn_prior: bool,
+) -> tuple[PriorLike, AveragedPosterior]:
+    """The prior and the posterior with a surrogate, from those without it. ``start`` is the prior before learning."""
+    prior, posterior = plain
+    regression = posterior.regression
+    expansion = get_usable_expansion(surrogate, cluster_space, start)
+    if expansion is None or not can_learn(regression):
+        return plain
+
+    tables = get_cluster_tables(cluster_space)
+    decay = find_decay_prior(start) if learn_prior else None
+    decays = None if decay is None else DecayFamily(tables, decay)
+    if decays is None:
+        correction = PriorFamily(lambda _: regression.prior.covariance, 0)
+    else:
+        correction = follow_shape(PriorFamily(decays.covariance, decays.n_hyperparameters), expansion)
+    residuals = data.scaled(expansion.find_residuals(data.structures)[:, None])[0][:, 0]
+    corrected = CorrectedSurrogate(regression, correction, expansion, residuals)
+    mixed = SurrogatePosterior(posterior, corrected, expansion)
+    if decays is not None and mixed.probability > 0.5:
+        learned = decays.prior(corrected.steps)
+        mixed.design_covariance = learned._covariance(tables)
+        prior = with_decay_prior(start, learned)
+    return prior, mixed
+
+
+def get_usable_expansion(surrogate: Surrogate, cluster_space: ClusterSpace, prior: PriorLike) -> Expansion | None:
+    """The surrogate's expansion, for a design or a fit with this prior."""
+    if prior is None:
+        raise ValueError('Least squares can gain nothing from a `surrogate`; leave `prior` at its default.')
+    return get_expansion(surrogate, cluster_space)
+
+
+def judge_trust(posterior: AveragedPosterior) -> SurrogateTrust:
+    """The trust of a fit that was given a surrogate."""
+    if isinstance(posterior, SurrogatePosterior):
+        return posterior.judge()
+    if can_learn(posterior.regression):
+        return SurrogateTrust(0.0, reason='its values are too few, or vary only in proportion to the composition')
+    return SurrogateTrust(0.5, reason='the data are too few to judge it, or need no interactions')
+
+
+def as_training_data(surrogate: Surrogate, scale: float, like: TrainingData) -> TrainingData:
+    """A surrogate's values on the scale of some data, in their place. They come without cluster vectors."""
+    return like._replace(
+        structures=surrogate.structures,
+        vectors=np.zeros((len(surrogate), 0)),
+        values=scale * surrogate.values,
+        weights=np.ones(len(surrogate)),
+    )
