@@ -13,7 +13,7 @@ from ce_design._support.seeds import Seed, resolve_seed
 
 # What a selection from N rows of p parameters must do besides searching, as measured in the multiplications of
 # a matrix product: so many times Np² to scan the pool, and so many times p³ to set up and to score the result.
-SCAN_WORK, SET_UP_WORK, SCORING_WORK = 4, 40, 10
+SCAN_WORK, SET_UP_WORK, SCORING_WORK = 4, 34, 15
 # A set-up that takes fewer seconds is over as soon as an error could be read, so it is never refused.
 PROMPT_SECONDS = 1.0
 # The size of the matrices whose product measures the machine's pace.

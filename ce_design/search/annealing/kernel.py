@@ -127,7 +127,7 @@ def _price_moves(problem: Problem, state: State, proposed: int, image: Array, ga
     room = np.inf if price > 0 else problem.budget - tally.spent
     row = problem.rows[proposed]
     d_new, f_new = measure(row, image, problem.spectrum)
-    weighted_image = np.empty(len(row))
+    weighted_image = state.scratch
     for k in range(len(row)):
         weighted_image[k] = image[k] * problem.spectrum[k]
 

@@ -18,7 +18,7 @@ LEAST_UPDATES, UPDATES_PER_PARAMETER = 400, 10
 # An update that changes a variance by a large factor loses digits, and counts once more for each this much.
 FACTOR_PER_UPDATE = 25
 # Blocks of proposals, and the updates that M lags behind, are a tenth of the parameters, within these limits.
-SMALLEST_BLOCK, LARGEST_BLOCK = 8, 64
+SMALLEST_BLOCK, LARGEST_BLOCK = 12, 64
 
 TALLY = np.dtype([
     ('count', np.int64),  # the number of members
@@ -59,6 +59,8 @@ class State(NamedTuple):
         xMxᵀ and xMDMxᵀ of each member.
     inverse, pending, pending_scaled
         M is ``inverse`` plus the outer products of the first ``n_pending`` rows of the other two.
+    scratch
+        Room for one image, since an allocation would take as long as a step of a small problem.
     """
 
     tally: Array
@@ -70,6 +72,7 @@ class State(NamedTuple):
     inverse: Array
     pending: Array
     pending_scaled: Array
+    scratch: Array
 
 
 def create_state(size: int, capacity: int) -> State:
@@ -88,6 +91,7 @@ def create_state(size: int, capacity: int) -> State:
         inverse=np.zeros((size, size)),
         pending=np.zeros((most_pending, size)),
         pending_scaled=np.zeros((most_pending, size)),
+        scratch=np.zeros(size),
     )
 
 
