@@ -123,7 +123,7 @@ def race_icet(name):
     cs = cd.propose_cluster_space(FCC, species)
     structures = list(cd.enumerate_candidates(cs, max_size))
     # A space of its own, so that the tables which the enumeration built are timed too.
-    fresh = ClusterSpace(FCC, cs.cutoffs, species)
+    fresh = cd.propose_cluster_space(FCC, species)
     design, ours = measure(lambda: cd.TrainingSetDesigner(fresh, structures).select(count, random_seed=0))
     picked, theirs = measure(lambda: peers.icet_annealing(fresh, structures, count, 0))
     yield {

@@ -1,14 +1,17 @@
 """The convex relaxation, in which rows take weights from 0 to 1. It screens the pool and supplies the bound's dual."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from ce_design._support.arrays import Array
 from ce_design._support.progress import progress_bar
 from ce_design.linear_model.basis import WhitenedBasis
-from ce_design.linear_model.factors import invert, squared_norms
+from ce_design.linear_model.factors import squared_norms
 from ce_design.search.problem import Limits, RowPool, largest
 from ce_design.search.relaxed.bound import Dual, Scan, leaves_directions_unmeasured, scan_pool
 
@@ -62,7 +65,7 @@ class _Aim:
         self._shares = np.ones(self._whole.shape[1])
         self.root = self._whole
 
-    def refocus(self, inverse: Array, dual: Array) -> Array:
+    def refocus(self, solve: Callable[[Array], Array], dual: Array) -> Array:
         """Move the shares to the directions that the design measures best. Returns H for the new L."""
         if not self.is_short:
             return dual
@@ -70,7 +73,7 @@ class _Aim:
         variances = np.abs(np.einsum('ij,ij->j', residual, self._whole_image - dual))
         self._shares = _fill(self._shares * np.sqrt(variances), np.ones(len(variances)), self._n_rows)
         self.root = self._whole - (1 - self._shares) * residual
-        return inverse @ self.root
+        return solve(self.root)
 
 
 def relax(
@@ -127,13 +130,16 @@ def _reweight(
 ) -> tuple[Array, Dual]:
     """Multiplicative steps with momentum. Returns the weights and their dual."""
 
-    def invert_information(trial: Array) -> Array:
+    def factorise(trial: Array) -> Callable[[Array], Array]:
+        """A function that multiplies by A⁻¹, for the design with these weights."""
         scaled = rows * np.sqrt(trial)[:, None]
-        return invert(basis.ridged + scaled.T @ scaled)
+        information = basis.ridged + scaled.T @ scaled
+        factor = cho_factor(information.T, lower=True, overwrite_a=True, check_finite=False)
+        return partial(cho_solve, factor, check_finite=False)
 
     weights = previous = _fit_limits(weights, np.ones(len(rows)), limits)
-    inverse = invert_information(weights)
-    dual = aim.refocus(inverse, inverse @ aim.root)
+    solve = factorise(weights)
+    dual = aim.refocus(solve, solve(aim.root))
     power = 1.0
     for _ in range(STEPS_PER_SHORT_ROUND if aim.is_short else STEPS_PER_ROUND):
         if perf_counter() > deadline:
@@ -141,12 +147,12 @@ def _reweight(
         gradient = squared_norms(rows @ dual)
         gradient = gradient / (gradient.max() or 1.0) + LEAST_GRADIENT
         trial = _fit_limits(weights * (weights / previous) ** MOMENTUM, gradient, limits, power)
-        trial_inverse = invert_information(trial)
-        trial_dual = trial_inverse @ aim.root
+        solve = factorise(trial)
+        trial_dual = solve(aim.root)
         previous = weights
         if np.vdot(aim.root, trial_dual) < np.vdot(aim.root, dual):
             weights = trial
-            dual = aim.refocus(trial_inverse, trial_dual)
+            dual = aim.refocus(solve, trial_dual)
         else:
             power /= 2
     return weights, Dual(dual, aim.root)
