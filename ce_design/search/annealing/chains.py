@@ -73,7 +73,7 @@ class Landscape:
     def seconds_per_step(self) -> float:
         """A fixed model of the time per proposal, so that effort does not depend on the machine."""
         size = self.rows.shape[1]
-        return 3e-7 + 1.5e-10 * (size + 20) * (size + 2 * self.typical_count)
+        return 1e-7 + 1.5e-10 * (size + 20) * (size + 2 * self.typical_count)
 
     def round_weights(self, rng: np.random.Generator) -> Array:
         """A random design within the limits that favours rows of high weight."""

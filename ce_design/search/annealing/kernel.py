@@ -18,6 +18,7 @@ from ce_design.search.annealing.state import (
     block_length,
     find_images,
     is_worn,
+    kernel_step,
     measure,
     refresh,
     remove,
@@ -55,7 +56,7 @@ def anneal(problem: Problem, state: State, schedule: Schedule) -> Array:
         step = _offer_block(problem, state, schedule, step, trace)
 
 
-@compiled
+@kernel_step
 def _offer_block(problem: Problem, state: State, schedule: Schedule, first: int, trace: Array) -> int:
     """Take a block of steps, or fewer if M wears out. Returns the next step."""
     tally = state.tally[0]
@@ -83,7 +84,7 @@ def _offer_block(problem: Problem, state: State, schedule: Schedule, first: int,
     return first + len(block)
 
 
-@compiled
+@kernel_step
 def _take_stock(problem: Problem, state: State) -> None:
     """Measure the members and their cost, and keep the design if it is the best within the budget."""
     tally = state.tally[0]
@@ -99,7 +100,7 @@ def _take_stock(problem: Problem, state: State) -> None:
             state.best[place] = state.members[place]
 
 
-@compiled
+@kernel_step
 def _adapt_price(price: float, spent: float, budget: float) -> float:
     """A price above zero lets the design cross the budget, and adapts so that it hovers there."""
     if price == 0:
@@ -108,7 +109,7 @@ def _adapt_price(price: float, spent: float, budget: float) -> float:
     return min(max(price, LOWEST_PRICE / budget), HIGHEST_PRICE / budget)
 
 
-@compiled
+@kernel_step
 def _is_member(index: int, members: Array) -> bool:
     n_matches = 0
     for place in range(len(members)):
@@ -117,7 +118,7 @@ def _is_member(index: int, members: Array) -> bool:
     return n_matches > 0
 
 
-@compiled
+@kernel_step
 def _price_moves(problem: Problem, state: State, proposed: int, image: Array, gains: Array) -> int:
     """Fill ``gains`` with the worth of each move in relative τ, net of its cost. Returns the number of moves."""
     tally = state.tally[0]
@@ -149,14 +150,14 @@ def _price_moves(problem: Problem, state: State, proposed: int, image: Array, ga
     return 2 * count + 1
 
 
-@compiled
+@kernel_step
 def _net_gain(relative_gain: float, extra_cost: float, price: float, room: float) -> float:
     """A move's gain less the price of its cost. One that would take τ below zero is a rounding error."""
     is_possible = extra_cost <= room and relative_gain < 1
     return relative_gain - price * extra_cost - LEAST_GAIN if is_possible else -np.inf
 
 
-@compiled
+@kernel_step
 def _draw_move(gains: Array, temperature: float, draw: float) -> int:
     """Pick a move, or ``STAY``, with a chance in proportion to exp(gain / temperature). Overwrites the gains."""
     top = 0.0

@@ -65,8 +65,7 @@ def _plan(landscape: Landscape, effort: float) -> tuple[int, int]:
     step_time = landscape.seconds_per_step
     most = max(MOST_SECONDS / step_time, LEAST_STEPS_PER_ROW * count)
     wanted = min(STEPS_PER_ROW * count * landscape.crowding, most)
-    least = min(LEAST_SECONDS / step_time, MOST_CHAINS * STEPS_TO_SPLIT)
-    total = effort * max(wanted, least)
+    total = effort * max(wanted, LEAST_SECONDS / step_time)
     n_chains = int(np.clip(total // max(wanted / 2, STEPS_TO_SPLIT), 1, MOST_CHAINS))
     return n_chains, max(int(total / n_chains), SHORTEST_CHAIN * count)
 

@@ -8,9 +8,9 @@ which is several times faster in a wide space than a pass over M for each move a
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from ce_design._support.arrays import Array
-from ce_design._support.compilation import compiled
 from ce_design.linear_model.updates import LEAST_DENOMINATOR
 
 # M is computed afresh after this many updates, or in a wide space this many for each parameter.
@@ -18,7 +18,11 @@ LEAST_UPDATES, UPDATES_PER_PARAMETER = 400, 10
 # An update that changes a variance by a large factor loses digits, and counts once more for each this much.
 FACTOR_PER_UPDATE = 25
 # Blocks of proposals, and the updates that M lags behind, are a tenth of the parameters, within these limits.
-SMALLEST_BLOCK, LARGEST_BLOCK = 12, 64
+SMALLEST_BLOCK, LARGEST_BLOCK = 24, 64
+
+# Steps are compiled into the kernel that calls them. As calls of their own, counting the references to all the
+# arrays of a state would take longer than a step of a small problem.
+kernel_step = register_jitable(forceinline=True, error_model='numpy')
 
 TALLY = np.dtype([
     ('count', np.int64),  # the number of members
@@ -106,19 +110,19 @@ def set_members(state: State, members: Array, price: float) -> None:
     state.tally['wear'] = np.inf
 
 
-@compiled
+@kernel_step
 def block_length(size: int) -> int:
     """How many proposals get their images at once."""
     return min(max(size // 10, SMALLEST_BLOCK), LARGEST_BLOCK)
 
 
-@compiled
+@kernel_step
 def is_worn(state: State) -> bool:
     """Whether the updates have lost so many digits that M must be computed afresh."""
     return state.tally[0].wear >= max(LEAST_UPDATES, UPDATES_PER_PARAMETER * len(state.inverse))
 
 
-@compiled
+@register_jitable
 def refresh(problem: Problem, state: State) -> None:
     """Compute M, τ and the members' images from scratch."""
     tally = state.tally[0]
@@ -134,7 +138,7 @@ def refresh(problem: Problem, state: State) -> None:
     _renew_images(problem, state)
 
 
-@compiled
+@kernel_step
 def find_images(problem: Problem, state: State, block: Array) -> Array:
     """The images of a block of rows. M catches up first, if it lags by a block's length."""
     tally = state.tally[0]
@@ -154,7 +158,7 @@ def find_images(problem: Problem, state: State, block: Array) -> Array:
     return images
 
 
-@compiled
+@kernel_step
 def _renew_images(problem: Problem, state: State) -> None:
     """Take τ and the members' images from M, which must not lag."""
     tally = state.tally[0]
@@ -165,7 +169,7 @@ def _renew_images(problem: Problem, state: State) -> None:
         tally.tau += problem.spectrum[k] * state.inverse[k, k]
 
 
-@compiled
+@kernel_step
 def measure(row: Array, image: Array, spectrum: Array) -> tuple[float, float]:
     """xMxᵀ and xMDMxᵀ of a row x."""
     d = f = 0.0
@@ -175,7 +179,7 @@ def measure(row: Array, image: Array, spectrum: Array) -> tuple[float, float]:
     return d, f
 
 
-@compiled
+@kernel_step
 def add(problem: Problem, state: State, index: int, image: Array, waiting_images: Array) -> None:
     """Make a row a member. ``waiting_images`` are those of the proposals still to come, and follow the move."""
     tally = state.tally[0]
@@ -186,7 +190,7 @@ def add(problem: Problem, state: State, index: int, image: Array, waiting_images
     _update(problem, state, place, 1, waiting_images)
 
 
-@compiled
+@kernel_step
 def remove(problem: Problem, state: State, place: int, waiting_images: Array) -> None:
     """Take out the member at this place, which the last member then takes."""
     tally = state.tally[0]
@@ -196,7 +200,7 @@ def remove(problem: Problem, state: State, place: int, waiting_images: Array) ->
     _copy(state.images[place], state.images[tally.count])
 
 
-@compiled
+@kernel_step
 def _update(problem: Problem, state: State, place: int, sign: int, waiting_images: Array) -> None:
     """Count a member in or, with a sign of −1, out: the formula of Sherman and Morrison."""
     tally = state.tally[0]
@@ -215,7 +219,7 @@ def _update(problem: Problem, state: State, place: int, sign: int, waiting_image
     tally.wear += 1 + max(denominator, 1 / denominator) // FACTOR_PER_UPDATE
 
 
-@compiled
+@kernel_step
 def _shift(images: Array, row: Array, direction: Array) -> None:
     """Move each image along a direction, by its product with the row."""
     for i in range(len(images)):
@@ -227,7 +231,7 @@ def _shift(images: Array, row: Array, direction: Array) -> None:
 
 
 # Numba compiles these three loops several times faster than the array expressions that they stand for.
-@compiled
+@kernel_step
 def _gather(rows: Array, indices: Array) -> Array:
     gathered = np.empty((len(indices), rows.shape[1]))
     for i in range(len(indices)):
@@ -235,13 +239,13 @@ def _gather(rows: Array, indices: Array) -> Array:
     return gathered
 
 
-@compiled
+@kernel_step
 def _copy(target: Array, source: Array) -> None:
     for k in range(len(target)):
         target[k] = source[k]
 
 
-@compiled
+@kernel_step
 def _accumulate(target: Array, term: Array) -> None:
     for a in range(target.shape[0]):
         for b in range(target.shape[1]):
