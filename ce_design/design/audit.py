@@ -15,8 +15,9 @@ from ce_design.design.design import uncertainty_in_mev
 from ce_design.fitting.width.verdict import CutoffVerdict
 from ce_design.lattice.equivalence import first_equivalents
 from ce_design.lattice.pool import StructurePool
-from ce_design.linear_model.factors import compress
+from ce_design.linear_model.factors import compress, squared_norms
 from ce_design.linear_model.hashing import hash_rows
+from ce_design.linear_model.regression import FREE
 from ce_design.linear_model.tau import LEAK_TOLERANCE, Information, Objective
 from ce_design.linear_model.updates import TrackedRows
 from ce_design.search.problem import RowPool, largest
@@ -84,6 +85,9 @@ class Audit(Report):
         How many more candidates halve τ, or make it finite; ``None`` if the candidates cannot.
     tau_by_composition
         τ of random alloys over a grid of compositions.
+    prior_bridges_gaps
+        Whether the gaps are only those to expect of fewer structures than parameters, where the prior stands in
+        for data. They are then not printed.
     sigma
         The designer's noise in eV per site, if it has one.
     cutoffs
@@ -99,6 +103,7 @@ class Audit(Report):
     redundant: tuple[int, ...]
     n_to_halve_tau: int | None
     tau_by_composition: pd.DataFrame
+    prior_bridges_gaps: bool = False
     sigma: float | None = None
     cutoffs: CutoffVerdict | None = None
 
@@ -131,10 +136,12 @@ class Audit(Report):
         facts = [('structures', str(self.n_structures)), ('tau', format_number(self.tau))]
         if self.error_mev is not None:
             facts.append(('uncertainty', f'{format_number(self.error_mev, 3)} meV per site'))
-        facts.append(('rank', f'{self.rank} of {self.n_parameters}'))
-        facts += [('gap', str(gap)) for gap in self.gaps[:GAPS_SHOWN]]
-        if len(self.gaps) > GAPS_SHOWN:
-            facts.append(('more gaps', str(len(self.gaps) - GAPS_SHOWN)))
+        rank = f'{self.rank} of {self.n_parameters}'
+        facts.append(('rank', f'{rank}; the prior covers the rest' if self.prior_bridges_gaps else rank))
+        gaps = () if self.prior_bridges_gaps else self.gaps
+        facts += [('gap', str(gap)) for gap in gaps[:GAPS_SHOWN]]
+        if len(gaps) > GAPS_SHOWN:
+            facts.append(('more gaps', str(len(gaps) - GAPS_SHOWN)))
         facts.append(('duplicates', list_some([f'{later} = {first}' for later, first in self.duplicates.items()])))
         facts.append(('redundant', list_some(self.redundant)))
         more = f'{self.n_to_halve_tau} more structures' if self.n_to_halve_tau else 'out of reach with these candidates'
@@ -201,6 +208,17 @@ def _pick_independent(leaks: Array, sizes: Array) -> Array:
     triangle, order = qr((leaks / sizes[:, None]).T, mode='r', pivoting=True)
     pivots = order[: min(leaks.shape)]
     return pivots[np.abs(triangle.diagonal()) * sizes[pivots] > LEAK_TOLERANCE]
+
+
+def prior_bridges_gaps(objective: Objective, rows: Array) -> bool:
+    """Whether there are fewer rows than parameters, and yet they measure all that the prior leaves free."""
+    if not objective.has_full_prior or len(rows) >= rows.shape[1]:
+        return False
+    # Twice the precision of a free parameter allows for rounding.
+    is_free = squared_norms(objective.prior_rows.T) < 2 * FREE
+    if not is_free.any():
+        return True
+    return not Information(rows[:, is_free]).count_unmeasured(objective.domain[np.ix_(is_free, is_free)])
 
 
 def find_duplicates(pool: StructurePool, vectors: Array, is_present: Array) -> dict[int, int]:

@@ -21,13 +21,13 @@ from ce_design.candidates.costs import Cost, evaluate_costs
 from ce_design.candidates.distances import MinDistance
 from ce_design.compositions.region import BySpecies
 from ce_design.design.alloy_tau import tabulate_compositions, tabulate_grid
-from ce_design.design.audit import Audit, find_duplicates, find_gaps, find_redundant
+from ce_design.design.audit import Audit, find_duplicates, find_gaps, find_redundant, prior_bridges_gaps
 from ce_design.design.candidate_set import CandidateSet, Picks, Required
 from ce_design.design.design import Design, uncertainty_in_mev
 from ce_design.design.generation.batch import check_setup_time, generate_batch
 from ce_design.design.settings import Settings
 from ce_design.domains.base import DomainMatrix, resolve_domain
-from ce_design.fitting.fit import Fit
+from ce_design.fitting.fitted import Fit
 from ce_design.fitting.priors import DecayPrior, PriorLike, resolve_prior
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.tau import Information, Objective
@@ -433,6 +433,7 @@ class TrainingSetDesigner:
             redundant=find_redundant(objective.without_data(), rows, duplicates),
             n_to_halve_tau=selector.count_to_reach(tau / 2, self._hedges_selection),
             tau_by_composition=tabulate_grid(self._tables, information, everything, self._settings),
+            prior_bridges_gaps=prior_bridges_gaps(objective, rows[is_present]),
             sigma=self.sigma,
             cutoffs=None if fit is None else fit.judge_cutoffs(),
         )

@@ -58,3 +58,12 @@ def test_the_audit_gives_the_uncertainty_in_mev():
     pool = cd.enumerate_candidates(paper(), 4)
     audit = cd.TrainingSetDesigner(paper(), pool, sigma=0.002).audit(pool[:12])
     assert audit.error_mev == pytest.approx(2 * np.sqrt(audit.tau)) and 'meV per site' in str(audit)
+
+
+def test_gaps_are_printed_only_where_the_prior_cannot_stand_in():
+    pool = cd.enumerate_candidates(paper(), 4)
+    designer = cd.TrainingSetDesigner(paper(), pool)
+    few = designer.audit(pool[:4])
+    assert few.gaps and 'gap' not in str(few) and 'the prior covers the rest' in str(few)
+    one_composition = pool[np.isclose(icet_vectors(paper(), pool)[:, 1], 0)][:3]
+    assert 'singlet A) is unmeasured' in str(designer.audit(one_composition))
