@@ -78,7 +78,7 @@ def find_overlaps(region: Region, hnf: Array, sites: Array, first_places: Array)
 def _merge_rotations(sets: Array, weights: Array, permutations: Array) -> Array:
     """Give the first of the sets that the cell's symmetry relates all of their weight."""
     # A sum of random numbers, one per site, tells sets apart in any order. A last zero serves the padding.
-    words: Array = np.random.default_rng(0).integers(2**63, size=permutations.shape[1], dtype=np.int64)
+    words = np.random.default_rng(0).integers(2**63, size=(int(permutations.shape[1]),))
     moved_words = np.column_stack([words[permutations], np.zeros(len(permutations), dtype=np.int64)])
     images = np.zeros((len(permutations), len(sets)), dtype=np.int64)
     for sites in sets.T:
