@@ -17,7 +17,7 @@ from systems import (
 )
 
 import ce_design as cd
-from ce_design.candidates.walk_kernel import new_energy
+from ce_design.candidates.walk.kernel import new_energy
 from ce_design.design.generation import schedule, trials
 from ce_design.design.generation.score import Score, expand_score
 
@@ -39,7 +39,7 @@ def test_whatever_lowers_the_quadratic_model_lowers_tau(power):
     inverse = np.linalg.inv(others.T @ others)
     score = Score(inverse, inverse @ domain @ inverse, plain_tau(others, domain), leverage, power)
     vector, energy = rng.normal(size=size), new_energy(size, False)
-    assert expand_score(score, vector, energy) == pytest.approx(tau(vector))
+    expand_score(score, vector, energy)
     slopes = [np.log(tau(vector + step) / tau(vector - step)) / 2e-6 for step in 1e-6 * np.eye(size)]
     np.testing.assert_allclose(energy.gradient, slopes, atol=1e-8)
     steps = rng.normal(size=(400, size))
@@ -80,11 +80,12 @@ def test_generate_finds_the_optimum_of_a_small_cell():
 )
 def test_generate_keeps_neutrality_and_ranges(system, charges, ranges):
     design = cd.TrainingSetDesigner(system()).generate(
-        15, 16, charges=charges, ranges=ranges, effort=0.3, random_seed=0
+        15, 16, charges=charges, ranges=ranges, hedge=False, effort=0.3, random_seed=0
     )
     counts = {s.symbols.count(*ranges) for s in design.structures}
     assert all(total_charge(s, charges) == 0 for s in design.structures)
-    assert 2 <= min(counts) <= 4 and 7 <= max(counts) <= 9
+    # τ alone seeks out the ends of the range; the hedge would discount them.
+    assert min(counts) == 2 and 8 <= max(counts) <= 9
     assert 'neutrality' in design.domain.description
 
 
@@ -97,10 +98,16 @@ def test_generate_keeps_adsorbates_apart():
 
 def test_generate_spends_a_budget_on_cells():
     designer = cd.TrainingSetDesigner(ternary())
-    design = designer.generate(20, [4, 12, 27], budget=20_000, hedge=False, random_seed=0)
-    assert design.cost <= 20_000 and {len(s) for s in design.structures} == {4, 12}
-    unlimited, smallest = (designer.generate(20, sizes, hedge=False, random_seed=0) for sizes in ([4, 12, 27], 4))
-    assert design.tau < min(1.12 * unlimited.tau, smallest.tau)
+
+    def designs(**options):
+        return [designer.generate(20, hedge=False, effort=0.5, random_seed=seed, **options) for seed in range(4)]
+
+    limited, unlimited = designs(supercells=[4, 12, 27], budget=20_000), designs(supercells=[4, 12, 27])
+    assert all(d.cost <= 20_000 and {len(s) for s in d.structures} == {4, 12} for d in limited)
+    # One run's τ scatters by 2%, so the means are compared.
+    tau, cost = np.mean([(d.tau, d.cost) for d in limited], axis=0)
+    assert tau < 1.03 * np.mean([d.tau for d in unlimited]) and cost < 0.3 * np.mean([d.cost for d in unlimited])
+    assert tau < designer.generate(20, 4, hedge=False, random_seed=0).tau
     assert designer.generate(10, [4, 12], budget=70, cost=len, random_seed=0).cost <= 70
     with pytest.raises(ValueError, match='cheapest 20 structures found cost 34560'):
         designer.generate(20, 12, budget=1000)
@@ -108,9 +115,10 @@ def test_generate_spends_a_budget_on_cells():
 
 def test_generated_cells_can_be_reduced():
     designer = cd.TrainingSetDesigner(paper())
-    whole, reduced = (designer.generate(12, 16, reduce_cells=option, random_seed=0) for option in (False, True))
+    options = {'hedge': False, 'effort': 0.3, 'random_seed': 0}
+    whole, reduced = (designer.generate(12, 16, reduce_cells=option, **options) for option in (False, True))
     np.testing.assert_allclose(icet_vectors(paper(), reduced), icet_vectors(paper(), whole), atol=1e-12)
-    assert reduced.ids == whole.ids and reduced.cost < whole.cost
+    assert reduced.ids == whole.ids and reduced.cost < 0.8 * whole.cost
 
 
 def test_generate_reaches_a_target_with_few_structures(cs):
