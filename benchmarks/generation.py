@@ -16,7 +16,7 @@ import ce_design as cd
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.candidates.compact_cells import read_supercell
 from ce_design.candidates.sampling import build_walkers
-from ce_design.candidates.walk_kernel import Taboo
+from ce_design.candidates.walk.kernel import Taboo
 from ce_design.compositions.region import describe_region
 from ce_design.design.generation.score import Score, anneal
 

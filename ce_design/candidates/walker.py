@@ -8,8 +8,8 @@ from ase import Atoms
 from ce_design._support.arrays import Array
 from ce_design.adapters.counting import Counter, build_counter
 from ce_design.candidates.distances import DistanceFilter
-from ce_design.candidates.walk_kernel import Cell, Taboo, new_energy, walk
-from ce_design.candidates.walk_moves import MoveRules
+from ce_design.candidates.walk.kernel import Cell, Taboo, new_energy, walk
+from ce_design.candidates.walk.moves import MoveRules
 from ce_design.compositions.cell_compositions import CellCompositions
 from ce_design.lattice.pool import StructurePool
 from ce_design.lattice.supercells import locate_points

@@ -9,7 +9,7 @@ from systems import all_occupations, icet_vectors, ternary
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.candidates.compact_cells import read_supercell
 from ce_design.candidates.sampling import build_walkers
-from ce_design.candidates.walk_kernel import Taboo, new_energy, walk
+from ce_design.candidates.walk.kernel import Taboo, new_energy, walk
 from ce_design.compositions.region import describe_region
 from ce_design.linear_model.hashing import hash_rows
 

@@ -8,7 +8,7 @@ from ce_design._support.arrays import Array
 from ce_design._support.compilation import compiled
 from ce_design.adapters.counting import Counter
 from ce_design.adapters.local_counting import count_change, new_tally
-from ce_design.candidates.walk_moves import FLIP_COLUMNS, MoveRules, count_atoms, make_move, propose_move
+from ce_design.candidates.walk.moves import FLIP_COLUMNS, MoveRules, count_atoms, make_move, propose_move
 from ce_design.linear_model.tolerances import SAME_HASH
 
 # Rows of the curvature are read in multiples of this length, so that their loops run in whole SIMD steps.
@@ -105,7 +105,7 @@ def walk(
 
 
 @compiled
-def _row_length(row: int) -> int:
+def _row_length(row: int) -> np.uint64:
     """How much of a row of the curvature holds its part of the triangle."""
     return np.uint64((row // ROW_PADDING + 1) * ROW_PADDING)
 

@@ -180,7 +180,7 @@ def _check_outcome(problem: Problem, request: Request, outcome: Outcome, tau: fl
     count = len(outcome.members)
     if request.target_tau is not None and tau <= request.target_tau:
         return
-    if not count and outcome.stop_reason == 'finished':
+    if not count and outcome.stop_reason == 'finished' and request.budget is not None:
         raise ValueError(
             f'No new structure was found within the budget of {problem.budget.total:g}; the cheapest drawn costs '
             f'{problem.budget.cost(problem.probes).min():g}. Raise `budget`, or add other cells.'

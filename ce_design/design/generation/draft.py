@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ce_design._support.arrays import Array
-from ce_design.candidates.walk_kernel import Taboo
+from ce_design.candidates.walk.kernel import Taboo
 from ce_design.candidates.walker import Walker
 from ce_design.design.generation.score import Score
 from ce_design.linear_model.basis import WhitenedBasis

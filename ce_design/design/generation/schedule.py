@@ -11,16 +11,16 @@ from ce_design.search.options import SearchOptions
 
 # A sweep gives each structure one walk. The first sweeps also try other cells; the rest refine the best batch.
 N_SWEEPS = 18
-N_EXPLORING = 12
+N_EXPLORING = 8
 # Temperatures are in relative τ, times the number of structures and of sites in each. The last sweep is at zero.
 HOT = 0.6
 COLD = 0.02
 # The steps per site, over all sweeps, at an effort of 1. A batch of n structures for many more parameters p
 # settles sooner, and takes √(WIDE_FROM · n / p) of them.
 STEPS_PER_SITE = 340
-WIDE_FROM = 1.3
+WIDE_FROM = 2.5
 # Quick searches take all those steps, and huge ones fewer. The seconds are modelled, so the seed fixes the design.
-LEAST_SECONDS = 1.0
+LEAST_SECONDS = 3.0
 MOST_SECONDS = 25.0
 # The model of a step's time: a fixed part, a part per cluster of a site, and a part per entry of a p × p matrix.
 SECONDS_PER_STEP = 3e-7

@@ -1,0 +1,1 @@
+"""The compiled Monte Carlo walk among the occupations of one cell, which a ``Walker`` sets up."""
