@@ -9,15 +9,20 @@ import pandas as pd
 from icet import ClusterSpace, StructureContainer
 
 from ce_design._support.checks import list_some
+from ce_design._support.seeds import Seed
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures
+from ce_design.calculators.relaxation import FMAX, MAX_STEPS
 from ce_design.campaign import edits, learning
 from ce_design.campaign.reports import ImportReport, Status
 from ce_design.campaign.rounds import Rounds
+from ce_design.campaign.running.calculation import Calculator
+from ce_design.campaign.running.runner import Runner, RunReport
+from ce_design.campaign.running.targets import MAX_STRUCTURES, Target
 from ce_design.campaign.storage import State, Storage
 from ce_design.design.design import Design
 from ce_design.design.designer import TrainingSetDesigner
-from ce_design.fitting.fit import Fit
+from ce_design.fitting.fitted import Fit
 from ce_design.fitting.references import References, renormalise
 from ce_design.io import campaign_file
 from ce_design.io.export import Exporter, output_format
@@ -140,6 +145,66 @@ class Campaign:
         for record in new:
             exporter.write_folder(folder / record.id, record.ideal)
         return [folder / record.id for record in new]
+
+    def run(
+        self,
+        calculator: Calculator,
+        *,
+        fmax: float = FMAX,
+        max_steps: int = MAX_STEPS,
+        retry: bool = False,
+        target_mev: float | None = None,
+        target_tau: float | None = None,
+        n_structures: int | None = None,
+        max_structures: int = MAX_STRUCTURES,
+        n_jobs: int | None = None,
+        random_seed: Seed = None,
+    ) -> RunReport:
+        """Relax the planned structures with an ASE calculator, and record each converged result as it comes.
+
+        Several processes can run one campaign at once, and a new run takes over from one that was killed.
+
+        Parameters
+        ----------
+        calculator
+            An ASE calculator, or a function or class without arguments that makes one for each structure.
+        fmax
+            The largest force that may remain, in eV/Å.
+        max_steps
+            A structure fails if it needs more steps. Zero relaxes nothing.
+        retry
+            Calculate the failed structures again too.
+        target_mev
+            Go on to design, calculate and fit rounds until σ√τ is at most this, in meV per site.
+        target_tau
+            The same for τ.
+        n_structures
+            The most structures in such a round. By default half as many as are done, and at least 10.
+        max_structures
+            Give up on the target when all of the campaign's rounds together hold this many.
+        n_jobs
+            The number of joblib workers, each of which calculates one structure at a time.
+        random_seed
+            An integer or a NumPy Generator, for the designs.
+
+        Returns
+        -------
+        RunReport
+            What this call recorded, what failed, and why it stopped.
+
+        Examples
+        --------
+        >>> import ce_design as cd
+        >>> from ase.build import bulk
+        >>> from ase.calculators.emt import EMT
+        >>> from icet import ClusterSpace
+        >>> cs = ClusterSpace(bulk('Ag', a=4.0), [4.1], ['Ag', 'Pd'])
+        >>> cd.TrainingSetDesigner(cs, cd.enumerate_candidates(cs, 3)).select(4, random_seed=0).write('emt.db')
+        >>> len(cd.Campaign('emt.db').run(EMT()).recorded)
+        4
+        """
+        target = Target(target_mev, target_tau, n_structures, max_structures, random_seed)
+        return Runner(self._storage, calculator, fmax=fmax, max_steps=max_steps, n_jobs=n_jobs).run(target, retry)
 
     def add_results(
         self,
@@ -372,7 +437,7 @@ class Campaign:
         TrainingSetDesigner
             A designer whose designs :meth:`add` takes.
         """
-        return learning.next_designer(self._storage, candidates, base_structures, options)
+        return learning.next_designer(self._storage, self._storage.read(), candidates, base_structures, options)
 
     def convert(self, path: str | Path) -> 'Campaign':
         """Copy the campaign, with all of its rows, keys and metadata, to a new file in the present format.

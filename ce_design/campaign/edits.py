@@ -27,6 +27,12 @@ def mark_failed(contents: Contents, ids: list[str] | None, reason: str) -> list[
     return _update(contents, [replace(record, status='failed', problem=reason) for record in chosen])
 
 
+def plan_again(contents: Contents) -> list[str]:
+    """Plan the failed structures once more."""
+    failed = [record for record in contents.records.values() if record.status == 'failed']
+    return _update(contents, [replace(record, status='planned', problem='') for record in failed])
+
+
 def exclude(contents: Contents, ids: list[str] | None, reason: str) -> list[str]:
     """Leave finished structures out of fits and designs."""
     if ids is None:

@@ -4,13 +4,17 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from ce_design.adapters.structures import Structures, map_to_lattice
 from ce_design.campaign.importing.screening import measure_misses
 from ce_design.campaign.properties import TrainingData
 from ce_design.campaign.storage import State, Storage
+from ce_design.design.design import Design
 from ce_design.design.designer import TrainingSetDesigner
 from ce_design.domains.base import DomainMatrix
-from ce_design.fitting.fit import Fit, fit_cluster_expansion
+from ce_design.fitting.fit import fit_cluster_expansion
+from ce_design.fitting.fitted import Fit
 from ce_design.fitting.phases.ground_states import GroundStateDomain
 from ce_design.fitting.references import References
 from ce_design.fitting.values import Result
@@ -50,10 +54,17 @@ def fit(storage: Storage, state: State, data: TrainingData, **options: Any) -> F
 
 
 def next_designer(
-    storage: Storage, candidates: Structures | None, base_structures: Structures, options: dict[str, Any]
+    storage: Storage,
+    state: State,
+    candidates: Structures | None,
+    base_structures: Structures,
+    options: dict[str, Any],
+    counted: tuple[str, ...] = ('done', 'planned', 'held'),
 ) -> TrainingSetDesigner:
-    """A designer that goes on from the campaign's rounds and results, except where ``options`` say otherwise."""
-    state = storage.read()
+    """A designer that goes on from the campaign's rounds and results, except where ``options`` say otherwise.
+
+    No structure of the campaign is picked again, but only those in the ``counted`` states lower τ.
+    """
     cluster_space = storage.cluster_space
     if candidates is None:
         candidates = () if state.rounds.was_generated else state.rounds.candidates(cluster_space)
@@ -72,7 +83,7 @@ def next_designer(
 
     records = state.contents.records.values()
     others = map_to_lattice(cluster_space, base_structures)
-    weights = [0.0 if record.status in ('failed', 'excluded') else 1.0 for record in records]
+    weights = [1.0 if record.status in counted else 0.0 for record in records]
     return TrainingSetDesigner(
         cluster_space,
         candidates,
@@ -80,6 +91,22 @@ def next_designer(
         base_weights=weights + [1.0] * len(others),
         **defaults | options,
     )
+
+
+def count_left(designer: TrainingSetDesigner, state: State) -> float:
+    """How many more structures the rounds can pick from their candidates. Generated ones have no such limit."""
+    if state.rounds.was_generated:
+        return np.inf
+    return len(designer._candidates.available(designer._base, np.ones(len(designer._candidates))))
+
+
+def design_round(designer: TrainingSetDesigner, state: State, count: int, **options: Any) -> Design:
+    """Select or generate a round, as the last one was made. Ctrl-C stops more than the search."""
+    search = designer.generate if state.rounds.was_generated else designer.select
+    design = search(count, **options)
+    if design.stop_reason == 'interrupted':
+        raise KeyboardInterrupt
+    return design
 
 
 def _data_to_learn_from(storage: Storage, state: State) -> TrainingData | None:

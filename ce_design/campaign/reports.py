@@ -52,10 +52,10 @@ class ImportReport(Report):
             ('recorded', str(len(self.recorded))),
             ('unchanged', str(len(self.unchanged))),
             (PENDING, _count(self.missing)),
-            *_list_causes('waiting', self.waiting),
-            *_list_causes('failed', self.failed),
-            *_list_causes('held back', self.held),
-            *_list_causes('not used', self.rejected),
+            *list_causes('waiting', self.waiting),
+            *list_causes('failed', self.failed),
+            *list_causes('held back', self.held),
+            *list_causes('not used', self.rejected),
             *(('note', note) for note in self.notes),
         ]
 
@@ -125,10 +125,10 @@ class Status(Report):
         excluded = {r.id: r.problem for r in self.records if r.status == 'excluded'}
         return [
             *facts,
-            *_list_causes('failed', failed),
-            *_list_causes('held back', held),
-            *_list_causes('excluded', excluded),
-            *_list_causes('not used', self.conflicts),
+            *list_causes('failed', failed),
+            *list_causes('held back', held),
+            *list_causes('excluded', excluded),
+            *list_causes('not used', self.conflicts),
         ]
 
     def _describe_property(self, quantity: Quantity) -> str:
@@ -144,7 +144,8 @@ def _count(names: list[str]) -> str:
     return f'{len(names)}: {list_some(names, 3)}' if names else '0'
 
 
-def _list_causes(label: str, causes: dict[str, str]) -> list[tuple[str, str]]:
+def list_causes(label: str, causes: dict[str, str]) -> list[tuple[str, str]]:
+    """The first few names with their causes, as facts of a report."""
     facts = [(label, f'{name}: {cause}') for name, cause in causes.items()]
     if len(facts) > MAX_LISTED:
         return [*facts[:MAX_LISTED], (label, f'and {len(facts) - MAX_LISTED} more')]

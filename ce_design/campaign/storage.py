@@ -66,6 +66,11 @@ class Storage:
             'build it on the same parent, or start a new campaign.'
         )
 
+    def check_writable(self) -> None:
+        """Refuse a campaign that cannot take results, before any are calculated."""
+        with campaign_file.writing(self.path) as database:
+            campaign_file.rewrite_header(database)
+
     def read(self) -> State:
         """The campaign, with the energies that a queue has written into its rows as results."""
         with campaign_file.reading(self.path) as database:

@@ -64,7 +64,7 @@ _TABLES = (
     'ce_blobs (digest TEXT PRIMARY KEY, content BLOB)',
     """ce_structures (
         id TEXT PRIMARY KEY, row INTEGER, revision INTEGER, round INTEGER, formula TEXT, ideal TEXT, status TEXT,
-        problem TEXT, relaxed TEXT, relaxation TEXT, row_energy REAL, claim TEXT)""",
+        problem TEXT, relaxed TEXT, relaxation TEXT, row_energy REAL)""",
     """ce_values (
         sequence INTEGER PRIMARY KEY AUTOINCREMENT, time REAL, id TEXT, name TEXT, number REAL, unit TEXT, per TEXT,
         per_site REAL, doubt TEXT, is_current INTEGER)""",
@@ -123,6 +123,11 @@ def convert(path: Path, target: Path) -> None:
 def read_header(database: Database) -> Data:
     """The entries that hold for the whole campaign."""
     return {name: json.loads(text) for name, text in database.connection.execute('SELECT * FROM ce_header')}
+
+
+def rewrite_header(database: Database) -> None:
+    """Write without changing anything, which fails if the file or its folder is read-only."""
+    _write_header(database, {'format_version': FORMAT_VERSION})
 
 
 def read_rounds(database: Database) -> list[Data]:

@@ -39,7 +39,7 @@ def has_table(database: Database, name: str) -> bool:
 @contextmanager
 def transaction(path: Path, *, writes: bool) -> Iterator[Database]:
     """One consistent view of an SQLite file. Changes take effect together or not at all, while others wait."""
-    with _plain_errors(path), _wrap(sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS), path) as database:
+    with plain_errors(path), _wrap(sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS), path) as database:
         database.connection.execute('BEGIN IMMEDIATE' if writes else 'BEGIN')
         yield database
         database.connection.commit()
@@ -49,7 +49,7 @@ def transaction(path: Path, *, writes: bool) -> Iterator[Database]:
 def private_copy(path: Path) -> Iterator[Database]:
     """A temporary SQLite copy of a database of either kind, with the same row ids."""
     # SQLite takes the empty name for a temporary file that it deletes itself.
-    with _plain_errors(path), _wrap(sqlite3.connect(''), path) as copy:
+    with plain_errors(path), _wrap(sqlite3.connect(''), path) as copy:
         if file_kind(path) == 'json':
             _copy_json(connect(path), copy)
         else:
@@ -88,7 +88,8 @@ def _copy_json(source: Database, target: Database) -> None:
 
 
 @contextmanager
-def _plain_errors(path: Path) -> Iterator[None]:
+def plain_errors(path: Path) -> Iterator[None]:
+    """Turn SQLite's errors into ones that name the file and the remedy."""
     try:
         yield
     except sqlite3.DatabaseError as error:

@@ -5,12 +5,14 @@ from typing import Any
 
 from ce_design.cli.arguments.common import add_command
 from ce_design.cli.arguments.parent import add_space
+from ce_design.cli.arguments.run import add_run_command
 from ce_design.cli.arguments.values import add_values
 
 
 def add_campaign_commands(commands: Any) -> None:
-    """Add status, import, update and convert."""
+    """Add status, run, import, update and convert."""
     _add_status(commands)
+    add_run_command(commands)
     _add_import(commands)
     _add_update(commands)
     convert = add_command(
