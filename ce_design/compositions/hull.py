@@ -1,6 +1,9 @@
 """The lower convex hull of energy against composition, for any number of species."""
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy.optimize import linprog
 from scipy.spatial import ConvexHull
 
 from ce_design._support.arrays import Array
@@ -16,6 +19,15 @@ LEAST_SPREAD = 1e-6
 LEAST_TILT = 1e-5
 # Scaled energies lie between −1 and 1. One point above them all keeps the body from being flat.
 LID_HEIGHT = 3.0
+# A linear program takes energies in this unit, in eV, so that its own tolerance lies far below ON_HULL.
+PROGRAM_UNIT = 1e-3
+
+
+class Mixture(NamedTuple):
+    """The lowest mixture of structures at one composition."""
+
+    shares: Array  # of each structure; they sum to one
+    tangent: Array  # the common tangent plane of its phases, at each structure's composition
 
 
 def overall_fractions(pool: StructurePool) -> tuple[list[str], Array]:
@@ -34,12 +46,18 @@ class HullFinder:
     """Finds hulls for many sets of energies on one set of compositions."""
 
     def __init__(self, fractions: Array) -> None:
-        distinct, self._composition = np.unique(fractions.round(FRACTION_DECIMALS), axis=0, return_inverse=True)
-        self._order = np.argsort(self._composition, kind='stable')
-        self._firsts = np.searchsorted(self._composition[self._order], np.arange(len(distinct)))
+        rounded = fractions.round(FRACTION_DECIMALS)
+        self._order = np.lexsort(rounded.T)
+        in_order = rounded[self._order]
+        is_first = np.append(True, np.any(in_order[1:] != in_order[:-1], axis=1))
+        self._firsts = np.flatnonzero(is_first)
+        self._composition = np.empty(len(fractions), dtype=int)
+        self._composition[self._order] = np.cumsum(is_first) - 1
+        distinct = fractions[self._order[self._firsts]]
         # Charge balance and Σ = 1 leave fewer dimensions than species.
         coordinates, spreads, _ = np.linalg.svd(distinct - distinct.mean(axis=0), full_matrices=False)
         self._points = coordinates[:, spreads > LEAST_SPREAD]
+        self._linear_terms = np.column_stack([self._points, np.ones(len(distinct))])
 
     def heights(self, energies: Array) -> Array:
         """How far each energy lies above the lower hull."""
@@ -48,15 +66,14 @@ class HullFinder:
 
     def floor(self, energies: Array) -> Array:
         """The lower hull at each structure's composition. Infinite energies take no part in it."""
-        lowest = np.minimum.reduceat(energies[self._order], self._firsts)
+        lowest = self._lowest(energies)
         known = np.isfinite(lowest)
         points = self._points
         if points.shape[1] == 0:
             return np.full(len(energies), lowest[0])
 
         # Without the plane of the reference energies, qhull sees a body of even proportions.
-        linear_terms = np.column_stack([points, np.ones(len(points))])
-        plane = linear_terms @ np.linalg.lstsq(linear_terms[known], lowest[known])[0]
+        plane = self._mean_plane(lowest)
         scale = max(np.abs(lowest - plane)[known].max(), ON_HULL)
         body = np.column_stack([points, (lowest - plane) / scale])[known]
         lid = [*points[known].mean(axis=0), LID_HEIGHT]
@@ -67,3 +84,27 @@ class HullFinder:
         slopes, upward, offsets = lower[:, :-2], lower[:, -2], lower[:, -1]
         floor = np.max((points @ slopes.T + offsets) / -upward, axis=1)
         return (plane + scale * floor)[self._composition]
+
+    def lowest_mixture(self, energies: Array, index: int) -> Mixture:
+        """What the structure ``index`` decomposes into. Infinite energies take no part."""
+        lowest = self._lowest(energies)
+        known = np.flatnonzero(np.isfinite(lowest))
+        plane = self._mean_plane(lowest)
+        terms = self._linear_terms
+        costs = (lowest - plane)[known] / PROGRAM_UNIT
+        solution = linprog(costs, A_eq=terms[known].T, b_eq=terms[self._composition[index]])
+
+        shares = np.zeros(len(energies))
+        for place in np.flatnonzero(solution.x > 0):
+            rivals = np.flatnonzero(self._composition == known[place])
+            shares[rivals[np.argmin(energies[rivals])]] = solution.x[place]
+        tangent = plane + PROGRAM_UNIT * terms @ solution.eqlin.marginals
+        return Mixture(shares, tangent[self._composition])
+
+    def _lowest(self, energies: Array) -> Array:
+        """The lowest energy at each distinct composition."""
+        return np.minimum.reduceat(energies[self._order], self._firsts)
+
+    def _mean_plane(self, lowest: Array) -> Array:
+        known = np.isfinite(lowest)
+        return self._linear_terms @ np.linalg.lstsq(self._linear_terms[known], lowest[known])[0]
