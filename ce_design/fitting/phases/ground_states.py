@@ -1,7 +1,7 @@
 """Which structures may be ground states, given the uncertainty of a fit."""
 
-from math import ceil
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from ce_design._support.progress import progress_bar
 from ce_design._support.seeds import Seed, resolve_seed
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures
-from ce_design.compositions.hull import HullFinder
+from ce_design.compositions.hull import ON_HULL, HullFinder
 from ce_design.domains.empirical import EmpiricalDomain
 from ce_design.fitting.phases.hull import Competitors
 from ce_design.lattice.equivalence import structure_ids
@@ -21,61 +21,122 @@ from ce_design.lattice.equivalence import structure_ids
 if TYPE_CHECKING:
     from ce_design.fitting.fit import Fit
 
-# A pass over a large pool takes about as long for this many draws as for one.
-DRAWS_PER_PASS = 20
 # This many draws give a probability to within 0.025.
 N_DRAWS = 400
+# The first draws see all candidates, and measure each one's height above the hull. The rest see only contenders.
+N_SCREENING_DRAWS = 30
+# A structure whose mean height is more standard deviations than this reaches the hull once in 300,000 draws.
+CONTENDER_DEVIATIONS = 4.5
+# A pass over a large pool takes about as long for this many draws as for one.
+DRAWS_PER_PASS = 15
+
+
+class Chances(NamedTuple):
+    """How near each competitor comes to the hull, over draws from the posterior."""
+
+    probabilities: Array  # the share of draws in which it lies on the hull
+    remoteness: Array  # its mean height above the hull, in standard deviations
 
 
 class GroundStateDomain(EmpiricalDomain):
-    """Candidates weighted by their posterior chance of lying on the convex hull.
+    """The candidates that may be ground states and are not yet calculated, weighted by their chances.
 
-    Each draw takes parameters from the fit's posterior and adds the noise σ to each candidate. The fit's own
-    structures keep their calculated values.
+    A designer with this domain aims at the convex hull: ``select`` starts with the likeliest ground states, and
+    ``generate`` seeks them in its cells. Calculated structures have no weight, as their energies are known. Only
+    where no other candidate has a chance does the domain consist of the calculated ground states.
 
     Parameters
     ----------
     fit
         A :class:`Fit` of energies.
     candidates
-        The structures that may be ground states.
+        The structures that may be ground states. ``generate`` needs none.
     n_samples
-        The number of draws.
+        The number of draws. Each takes parameters from the fit's posterior and adds the noise σ to each candidate.
+        The fit's own structures keep their calculated values.
     random_seed
         An integer or a Generator for the draws.
 
     Attributes
     ----------
+    fit
+        As given.
     probabilities
         Each candidate's chance of lying on the hull.
+    contenders, contender_probabilities
+        The distinct uncalculated candidates that may reach the hull, the likeliest first, and their chances.
+
+    Examples
+    --------
+    >>> import ce_design as cd
+    >>> from ase.build import bulk
+    >>> from ase.calculators.emt import EMT
+    >>> from icet import ClusterSpace
+    >>> cs = ClusterSpace(bulk('Ag', a=4.0), [6.0, 4.5], ['Ag', 'Pd'])
+    >>> known = cd.enumerate_candidates(cs, 4)
+    >>> fit = cd.fit_cluster_expansion(cs, known, [EMT().get_potential_energy(s) for s in known], per='cell')
+    >>> candidates = cd.enumerate_candidates(cs, 6)
+    >>> domain = cd.GroundStateDomain(fit, candidates)
+    >>> design = cd.TrainingSetDesigner(cs, candidates, domain=domain, base_structures=known).select(4)
+    >>> design.structures[0] == domain.contenders[0]
+    True
     """
 
-    def __init__(self, fit: 'Fit', candidates: Structures, *, n_samples: int = N_DRAWS, random_seed: Seed = 0) -> None:
+    def __init__(
+        self, fit: 'Fit', candidates: Structures = (), *, n_samples: int = N_DRAWS, random_seed: Seed = 0
+    ) -> None:
         competitors = Competitors.of_fit(fit, candidates)
-        own = slice(competitors.n_known, None)
-        self.probabilities = read_only(hull_chances(fit, competitors, n_samples, random_seed)[own])
-        if not self.probabilities.any():
-            raise ValueError('No candidate has a chance of lying on the hull, so it is settled; try larger candidates.')
+        probabilities, remoteness = hull_chances(fit, competitors, n_samples, random_seed)
+        is_open = competitors.is_first & ~competitors.is_calculated
+        contenders = np.flatnonzero(is_open & ((probabilities > 0) | (remoteness < CONTENDER_DEVIATIONS)))
+        contenders = contenders[np.lexsort([remoteness[contenders], -probabilities[contenders]])]
+        self.fit = fit
+        self.probabilities = read_only(probabilities[competitors.n_known :])
+        self.contenders = competitors.pool.take(contenders)
+        self.contender_probabilities = read_only(probabilities[contenders])
+
+        is_settled = not probabilities[contenders].any()
+        members = np.flatnonzero((probabilities > 0) & (competitors.is_first if is_settled else is_open))
         tables = get_cluster_tables(fit.cluster_space)
-        self._average(tables, competitors.pool[own], competitors.vectors[own], self.probabilities)
-        self.description = f'{np.count_nonzero(self.probabilities):,} possible ground states, weighted by their chances'
+        self._average(tables, competitors.pool.take(members), competitors.vectors[members], probabilities[members])
+        if is_settled:
+            self.description = f'{len(members):,} calculated ground states, which no candidate is likely to beat'
+        else:
+            self.description = f'{len(members):,} possible ground states, weighted by their chances'
 
 
-def hull_chances(fit: 'Fit', competitors: Competitors, n_samples: int, random_seed: Seed) -> Array:
-    """The share of posterior draws in which each competitor lies on the hull."""
-    if not np.isfinite(fit.sigma):
-        raise ValueError('The fit has too few structures to know its noise; calculate a first batch of 10 or more.')
-    check_count(n_samples, 'n_samples')
+def hull_chances(fit: 'Fit', competitors: Competitors, n_samples: int, random_seed: Seed) -> Chances:
+    """Sample the hull. Equivalent structures get the same results."""
     rng = np.random.default_rng(resolve_seed(random_seed))
-    draws = fit.sample_parameters(n_samples, rng)
+    draws = fit.sample_parameters(check_count(n_samples, 'n_samples'), rng)
+    n_screening = min(n_samples, N_SCREENING_DRAWS)
     n_on_hull = np.zeros(len(competitors.pool))
+    total = np.zeros(len(competitors.pool))
+    total_of_squares = np.zeros(len(competitors.pool))
     with one_thread(), progress_bar('Sampling hulls', n_samples) as bar:
-        for some_draws in np.array_split(draws, ceil(n_samples / DRAWS_PER_PASS)):
-            for energies in some_draws @ competitors.vectors.T:
-                energies += fit.sigma * rng.standard_normal(len(energies))
-                n_on_hull += competitors.finder.heights(competitors.best_known(energies)) == 0
-                bar.update()
-    return n_on_hull / n_samples
+        for heights in _draw_heights(competitors, draws[:n_screening], fit.sigma, rng):
+            n_on_hull += heights == 0
+            total += heights
+            total_of_squares += heights**2
+            bar.update()
+        means = total / n_screening
+        variances = np.maximum(total_of_squares / n_screening - means**2, max(fit.sigma, ON_HULL) ** 2)
+        remoteness = means / np.sqrt(variances)
+
+        is_near = (n_on_hull > 0) | (remoteness < CONTENDER_DEVIATIONS) | competitors.is_calculated
+        near = np.flatnonzero(is_near & competitors.is_first)
+        for heights in _draw_heights(competitors.take(near), draws[n_screening:], fit.sigma, rng):
+            n_on_hull[near] += heights == 0
+            bar.update()
+    return Chances(n_on_hull[competitors.firsts] / n_samples, remoteness)
+
+
+def _draw_heights(competitors: Competitors, draws: Array, sigma: float, rng: np.random.Generator) -> Iterator[Array]:
+    """For each draw of the parameters, the heights above its hull."""
+    for start in range(0, len(draws), DRAWS_PER_PASS):
+        for energies in draws[start : start + DRAWS_PER_PASS] @ competitors.vectors.T:
+            energies += sigma * rng.standard_normal(len(energies))
+            yield competitors.finder.heights(competitors.best_known(energies))
 
 
 def list_ground_states(fit: 'Fit', candidates: Structures) -> pd.DataFrame:
@@ -99,14 +160,17 @@ def list_ground_states(fit: 'Fit', candidates: Structures) -> pd.DataFrame:
         'predicted': ~is_calculated & on_full_hull,
     }
     status = np.select(list(cases.values()), list(cases), default='')
-    listed = np.flatnonzero((status != '') & (competitors.firsts == np.arange(len(status))))
+    listed = np.flatnonzero((status != '') & competitors.is_first)
     pool = competitors.pool[listed]
-    chances = hull_chances(fit, competitors, N_DRAWS, 0) if np.isfinite(fit.sigma) else np.full(len(status), np.nan)
+    chances = np.full(len(status), np.nan)
+    if np.isfinite(fit.sigma):
+        chances = hull_chances(fit, competitors, N_DRAWS, 0).probabilities
     table = pd.DataFrame({
         'id': structure_ids(pool),
         'formula': [pool.lattice.formula(structure) for structure in pool],
         **dict(zip(competitors.species, competitors.fractions[listed].T)),
         'energy': competitors.best_known(predicted)[listed],
+        'deviation': np.where(is_calculated[listed], 0, fit.predict(pool)[1]),
         'probability': chances[listed],
         'status': status[listed],
         'predicted_height': model_heights[listed],

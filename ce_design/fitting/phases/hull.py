@@ -1,5 +1,6 @@
 """Calculated structures and candidates on one convex hull."""
 
+from copy import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,9 +10,11 @@ from icet import ClusterExpansion
 from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.adapters.structures import Structures, put_on_lattice
+from ce_design.candidates.distances import MinDistance
+from ce_design.candidates.implied_distances import refuse_forbidden
 from ce_design.compositions.hull import HullFinder, overall_fractions
 from ce_design.fitting.references import renormalise
-from ce_design.lattice.equivalence import first_equivalents
+from ce_design.lattice.equivalence import first_equivalents, structure_ids
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.hashing import hash_rows
 
@@ -36,8 +39,11 @@ class Competitors:
         The species of the active sites, and their shares in each structure.
     """
 
-    def __init__(self, tables: ClusterTables, known: Structures, values: Array, candidates: Structures) -> None:
+    def __init__(
+        self, tables: ClusterTables, known: Structures, values: Array, candidates: Structures, min_distance: MinDistance
+    ) -> None:
         parts = [put_on_lattice(tables, known), put_on_lattice(tables, candidates, 'candidates')]
+        refuse_forbidden(parts[1].pool, min_distance)
         self.pool = StructurePool.join([part.pool for part in parts])
         if not len(self.pool):
             raise ValueError('There are no structures to make a hull of; give some candidates.')
@@ -55,12 +61,30 @@ class Competitors:
         """The training structures of a fit that have a weight, then the candidates."""
         require_energies(fit)
         used = np.flatnonzero(fit.weights)
-        return cls(get_cluster_tables(fit.cluster_space), fit.structures[used], fit.values[used], candidates)
+        tables = get_cluster_tables(fit.cluster_space)
+        return cls(tables, fit.structures[used], fit.values[used], candidates, fit.min_distance)
 
     @property
     def is_calculated(self) -> Array:
         """Whether each structure has a calculated value."""
         return ~np.isnan(self.calculated)
+
+    @property
+    def is_first(self) -> Array:
+        """Whether each structure is the first of those that are equivalent to it."""
+        return self.firsts == np.arange(len(self.firsts))
+
+    def take(self, indices: Array) -> 'Competitors':
+        """The competition among some of the structures, given in rising order, of which no two are equivalent."""
+        some = copy(self)
+        some.pool = self.pool.take(indices)
+        some.vectors = self.vectors[indices]
+        some.n_known = int(np.sum(indices < self.n_known))
+        some.firsts = np.arange(len(indices))
+        some.calculated = self.calculated[indices]
+        some.fractions = self.fractions[indices]
+        some.finder = HullFinder(some.fractions)
+        return some
 
     def best_known(self, predicted: Array) -> Array:
         """Each structure's calculated value or, without one, the prediction for its first equivalent."""
@@ -110,7 +134,7 @@ def tabulate_hull(model: 'Fit | ClusterExpansion', candidates: Structures) -> tu
     """The table of :func:`get_hull` per site, and the structures of its rows."""
     if isinstance(model, ClusterExpansion):
         tables = get_cluster_tables(model.get_cluster_space_copy())
-        competitors = Competitors(tables, (), np.zeros(0), candidates)
+        competitors = Competitors(tables, (), np.zeros(0), candidates, {})
         predicted = competitors.vectors @ model.parameters
         deviations = np.full(len(predicted), np.nan)
     else:
@@ -126,6 +150,11 @@ def tabulate_hull(model: 'Fit | ClusterExpansion', candidates: Structures) -> tu
         predicted_height=competitors.finder.heights(predicted),
     )
     return table, competitors.pool
+
+
+def name_structures(pool: StructurePool) -> list[str]:
+    """Each structure's formula and id."""
+    return [f'{pool.lattice.formula(atoms)} ({identifier})' for atoms, identifier in zip(pool, structure_ids(pool))]
 
 
 def require_energies(fit: 'Fit') -> None:
