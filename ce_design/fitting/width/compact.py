@@ -4,15 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 from icet import ClusterExpansion, ClusterSpace
+from scipy.linalg import solve_triangular
 
 from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
+from ce_design.fitting.phases.keep_ground_states import Freedom, HullKeeper
 from ce_design.fitting.units import Quantity
 from ce_design.linear_model.posterior_average import AveragedPosterior
 
 # Added to the diagonal of D, as a share of its largest entry, so that parameters which the domain cannot tell
 # apart still have a solution. Rounding leaves about a thousandth of this.
 RIDGE = 1e-11
+# Where the chosen orbits cannot keep the hull, more are added until this share of the difference is left.
+TIGHTENING = 0.8
+# The calculated structures join the domain with this weight, so that one without them still leads to useful orbits.
+CALCULATED_WEIGHT = 0.01
 
 
 class Target(NamedTuple):
@@ -26,7 +32,12 @@ class Target(NamedTuple):
     def create(cls, posterior: AveragedPosterior, domain: Array) -> 'Target':
         """A fit as the target. Its error includes the noise, for each unit of weight that the domain holds."""
         variance = np.sum(posterior.measured_covariance * domain) + posterior.noise_variance * domain[0, 0]
-        return cls(posterior.regression.parameters, domain, float(np.sqrt(variance)))
+        return cls(posterior.parameters, domain, float(np.sqrt(variance)))
+
+    def difference(self, parameters: Array) -> float:
+        """The RMS difference of another model from this one, over the domain."""
+        change = parameters - self.parameters
+        return float(np.sqrt(max(change @ self.domain @ change, 0)))
 
 
 def weigh_by_precision(posterior: AveragedPosterior, vectors: Array) -> Array:
@@ -37,20 +48,23 @@ def weigh_by_precision(posterior: AveragedPosterior, vectors: Array) -> Array:
 
 
 def compact_expansion(
-    cluster_space: ClusterSpace, target: Target, tolerance: float, quantity: Quantity
+    cluster_space: ClusterSpace, target: Target, tolerance: float, quantity: Quantity, keeper: HullKeeper | None = None
 ) -> ClusterExpansion:
     """The pruned model, whose ``metadata`` says what was dropped and what that cost."""
     tables = get_cluster_tables(cluster_space)
-    orbits = choose_orbits(tables, target, tolerance * target.error)
-    kept = np.isin(tables.orbits, orbits) | (tables.orders < 2)
-    parameters = project(target, kept)
+    if keeper is None:
+        kept = _choose_columns(tables, target, tolerance * target.error)
+        parameters = project(target, kept)
+    else:
+        domain = target.domain + CALCULATED_WEIGHT * target.error**2 * keeper.domain
+        corrected = Target(keeper.most_probable(target.parameters), domain, target.error)
+        kept, parameters = _shrink_on_hull(tables, corrected, tolerance * target.error, keeper)
     dropped = np.unique(tables.orbits[~kept]).tolist()
     small_space = cluster_space.copy()
     if dropped:
         small_space.prune_orbit_list(dropped)
 
-    change = parameters - target.parameters
-    difference = float(np.sqrt(max(change @ target.domain @ change, 0)))
+    difference = target.difference(parameters)
     terms = tables.multiplicities * (tables.orders > 0)
     extra_error = np.hypot(1, difference / target.error) - 1 if target.error else 0.0
     metadata = {
@@ -60,7 +74,34 @@ def compact_expansion(
         'difference_from_the_fit': quantity.format(difference),
         'expected_extra_error': f'{extra_error:.1%}',
     }
+    if keeper is not None:
+        metadata['calculated_hull'] = keeper.describe(parameters)
+        metadata['change_to_keep_the_hull'] = quantity.format(target.difference(corrected.parameters))
     return ClusterExpansion(small_space, parameters[kept], metadata)
+
+
+def _shrink_on_hull(
+    tables: ClusterTables, target: Target, allowed_difference: float, keeper: HullKeeper
+) -> tuple[Array, Array]:
+    """The columns and parameters of the first model that keeps the hull, as the target does, and is near enough."""
+    kept = _choose_columns(tables, target, allowed_difference)
+    while not kept.all():
+        projected = project(target, kept)
+        # A change that these columns can make is orthogonal to what they leave out, so the squares add.
+        room = allowed_difference**2 - target.difference(projected) ** 2
+        factor = np.linalg.cholesky(_regular(target.domain)[np.ix_(kept, kept)])
+        root = np.zeros((len(kept), len(factor)))
+        root[kept] = solve_triangular(factor, np.eye(len(factor)), lower=True).T
+        parameters = keeper.correct(projected, Freedom(root, np.sqrt(max(room, 0))))
+        if parameters is not None:
+            return kept, parameters
+        more = _choose_columns(tables, target, TIGHTENING * target.difference(projected))
+        kept = more if more.sum() > kept.sum() else np.ones_like(kept)
+    return kept, target.parameters
+
+
+def _choose_columns(tables: ClusterTables, target: Target, allowed_difference: float) -> Array:
+    return np.isin(tables.orbits, choose_orbits(tables, target, allowed_difference)) | (tables.orders < 2)
 
 
 def choose_orbits(tables: ClusterTables, target: Target, allowed_difference: float) -> list[int]:
