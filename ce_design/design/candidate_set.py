@@ -41,12 +41,19 @@ class Picks:
 class CandidateSet:
     """Candidates with their cluster vectors, and which of them are equivalent.
 
-    ``rows`` are the cluster vectors times the square roots of the weights.
+    ``rows`` are the cluster vectors times the square roots of the weights. Those in ``passed_over`` are
+    picked only if they are required.
     """
 
     def __init__(
-        self, tables: ClusterTables, candidates: Structures, weights: ArrayLike | None, n_jobs: int | None
+        self,
+        tables: ClusterTables,
+        candidates: Structures,
+        weights: ArrayLike | None,
+        passed_over: StructurePool,
+        n_jobs: int | None,
     ) -> None:
+        self._passed_over = passed_over
         self._tables = tables
         self.mapped = put_on_lattice(tables, candidates, 'candidates')
         self.vectors = self.mapped.vectors(tables, n_jobs)
@@ -87,7 +94,7 @@ class CandidateSet:
         by_class_and_cost = np.lexsort([costs, self.classes])
         starts = np.unique(self.classes[by_class_and_cost], return_index=True)[1]
         cheapest = np.sort(by_class_and_cost[starts])
-        is_taken = np.isin(self.classes[cheapest], self.find(taken))
+        is_taken = np.isin(self.classes[cheapest], self.find(StructurePool.join([taken, self._passed_over])))
         has_atoms = self.mapped.pool.n_atoms[cheapest] > 0
         return RowPool(self.rows, cheapest[has_atoms & ~is_taken])
 

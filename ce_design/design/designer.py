@@ -26,9 +26,11 @@ from ce_design.design.candidate_set import CandidateSet, Picks, Required
 from ce_design.design.design import Design, uncertainty_in_mev
 from ce_design.design.generation.batch import check_setup_time, generate_batch
 from ce_design.design.settings import Settings
+from ce_design.design.surrogates import get_passed_over, get_precision
 from ce_design.domains.base import DomainMatrix, resolve_domain
 from ce_design.fitting.fitted import Fit
-from ce_design.fitting.priors import DecayPrior, PriorLike, resolve_prior
+from ce_design.fitting.priors import DecayPrior, PriorLike
+from ce_design.fitting.surrogates.surrogate import Surrogate
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.tau import Information, Objective
 from ce_design.linear_model.updates import prefix_taus
@@ -61,6 +63,9 @@ class TrainingSetDesigner:
         The ``Design.settings`` of an earlier round. Their ``supercells``, ``ranges``, ``charges`` and
         ``min_distance`` are the defaults of :meth:`generate`, and narrow the default domain if there are
         no candidates.
+    surrogate
+        Cheap values that the fit will correct. The design then pins down their scale too, and passes over
+        the structures that relaxed off the lattice.
     n_jobs
         The number of joblib workers, for cluster vectors and annealing chains.
 
@@ -68,7 +73,7 @@ class TrainingSetDesigner:
     ----------
     cluster_space
         A copy of the one given.
-    prior
+    prior, surrogate
         As given.
 
     Examples
@@ -96,17 +101,20 @@ class TrainingSetDesigner:
         base_weights: ArrayLike | None = None,
         sigma: float | Fit | None = None,
         settings: Mapping[str, Any] | None = None,
+        surrogate: Surrogate | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self._tables = get_cluster_tables(cluster_space)
         self.cluster_space = cluster_space.copy()
         self.prior = prior
+        self.surrogate = surrogate
         self._noise = sigma if sigma is None or isinstance(sigma, Fit) else check_positive(sigma, 'sigma')
         self._n_jobs = n_jobs
         self._settings = Settings.read(self._tables.lattice, settings or {})
-        self._precision = resolve_prior(cluster_space, prior)
+        self._precision = get_precision(cluster_space, prior, surrogate)
+        self._passed_over = get_passed_over(cluster_space, surrogate)
         self._given_domain = None if domain is None else resolve_domain(cluster_space, domain)
-        self._candidates = CandidateSet(self._tables, candidates, weights, n_jobs)
+        self._candidates = CandidateSet(self._tables, candidates, weights, self._passed_over, n_jobs)
         self._can_hedge = isinstance(prior, DecayPrior) and weights is None
         # In a proposed space little is truncated, and hedging a selection gains nothing.
         self._hedges_selection = self._can_hedge and not has_proposed_cutoffs(cluster_space)
@@ -379,7 +387,8 @@ class TrainingSetDesigner:
             target_tau = _tau_for(target_mev, target_tau, self._sigma_for(domain))
         request = Request(n_structures, budget, target_tau, by_cost=budget is not None or cost is not None)
         objective = self._objective_for(domain)
-        batch = generate_batch(cells, objective, self._base, request, options, cost=cost, reduce_cells=reduce_cells)
+        taken = StructurePool.join([self._base, self._passed_over])
+        batch = generate_batch(cells, objective, taken, request, options, cost=cost, reduce_cells=reduce_cells)
         return self._design(batch.picks, domain, **batch.search)
 
     def audit(self, structures: Structures = (), *, fit: Fit | None = None) -> Audit:
