@@ -12,6 +12,7 @@ from .adapters.structures import map_to_lattice as map_to_lattice
 from .campaign.campaign import Campaign as Campaign
 from .campaign.reports import ImportReport as ImportReport
 from .campaign.reports import Status as Status
+from .campaign.running.runner import RunReport as RunReport
 from .candidates.costs import cubic_cost as cubic_cost
 from .candidates.enumeration import enumerate_candidates as enumerate_candidates
 from .candidates.sampling import sample_candidates as sample_candidates
@@ -30,6 +31,7 @@ from .domains.empirical import EmpiricalDomain as EmpiricalDomain
 from .domains.empirical import MixtureDomain as MixtureDomain
 from .fitting.fit import fit_cluster_expansion as fit_cluster_expansion
 from .fitting.fitted import Fit as Fit
+from .fitting.phases.ground_state_search import anneal_candidates as anneal_candidates
 from .fitting.phases.ground_states import GroundStateDomain as GroundStateDomain
 from .fitting.phases.hull import get_hull as get_hull
 from .fitting.phases.thermal import ThermalAverage as ThermalAverage
@@ -38,6 +40,8 @@ from .fitting.priors import DecayPrior as DecayPrior
 from .fitting.priors import Prior as Prior
 from .fitting.priors import RidgePrior as RidgePrior
 from .fitting.references import subtract_references as subtract_references
+from .fitting.surrogates.surrogate import Surrogate as Surrogate
+from .fitting.surrogates.trust import SurrogateTrust as SurrogateTrust
 from .fitting.units import Quantity as Quantity
 from .fitting.values import Result as Result
 from .fitting.width.verdict import CutoffVerdict as CutoffVerdict

@@ -73,7 +73,7 @@ def _add_objective(command: argparse.ArgumentParser) -> None:
         '--domain',
         choices=['default', 'uniform', 'ordered', 'all', 'isotropic', 'ground-states'],
         help='the population to predict. A campaign keeps that of its last round; otherwise it is the candidates and '
-        'some random alloys. ground-states needs a campaign with results.',
+        'some random alloys. ground-states aims at the convex hull, and needs a campaign with results.',
     )
     add_prior(group)
 
