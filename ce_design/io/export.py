@@ -17,6 +17,7 @@ from icet import ClusterSpace
 from ce_design._support.atomic import staged
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures, put_on_lattice
+from ce_design.fitting.surrogates.surrogate import Surrogate
 from ce_design.io.export_inputs import VaspInputs, fit_hubbard_card, prepare_espresso_options
 from ce_design.lattice.equivalence import ID_KEY, structure_ids
 from ce_design.lattice.lattice import Lattice
@@ -78,7 +79,10 @@ def output_format(path: Path, format: str | None) -> str:
 
 
 class Exporter:
-    """Writes the structures of one lattice in one format, with the same options and template files."""
+    """Writes the structures of one lattice in one format, with the same options and template files.
+
+    With ``start``, the atoms go out as that surrogate relaxed them.
+    """
 
     def __init__(
         self,
@@ -86,8 +90,10 @@ class Exporter:
         format: str,
         options: Mapping[str, Any],
         templates: Iterable[str | Path] | str | Path = (),
+        start: Surrogate | None = None,
     ) -> None:
         self._lattice = lattice
+        self._start = start
         self._format = format
         self._options = dict(options)
         extension = (ioformats[format].extensions or [format])[0]
@@ -114,15 +120,20 @@ class Exporter:
             bare = Atoms(ideal.numbers, ideal.positions, cell=ideal.cell, pbc=True, info={ID_KEY: ideal.info[ID_KEY]})
             ase.io.write(scratch / IDEAL_FILE, bare)
             if ideal.numbers.any():
-                self._write_input(scratch, self._fit_to_format(real_atoms(self._lattice, ideal)))
+                self._write_input(scratch, self._fit_to_format(self._real_atoms(ideal)))
 
     def write_file(self, path: Path, ideals: Iterable[Atoms]) -> None:
-        """Write many structures into one file. Unless there are stand-ins, they keep the X that icet needs."""
+        """Write many structures into one file. Ideal ones without stand-ins keep the X that icet needs."""
         if self._templates:
             raise ValueError('`templates` need a folder for each structure; ask for `folders`.')
-        convert = real_atoms if self._lattice.stand_ins else decorate
-        structures = [self._fit_to_format(convert(self._lattice, ideal)) for ideal in ideals]
-        _write_with_ase(path, structures, self._format, self._options)
+        keeps_vacancies = not self._lattice.stand_ins and self._start is None
+        structures = [
+            decorate(self._lattice, ideal) if keeps_vacancies else self._real_atoms(ideal) for ideal in ideals
+        ]
+        _write_with_ase(path, list(map(self._fit_to_format, structures)), self._format, self._options)
+
+    def _real_atoms(self, ideal: Atoms) -> Atoms:
+        return real_atoms(self._lattice, ideal) if self._start is None else self._start.starting_atoms(ideal)
 
     def _write_input(self, folder: Path, structure: Atoms) -> None:
         options = self._options
