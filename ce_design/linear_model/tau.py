@@ -103,7 +103,7 @@ class Objective:
         if not domain.any():
             raise ValueError('The domain is zero, so every set scores τ = 0; give a non-zero domain.')
         nothing = np.zeros((0, len(domain)))
-        return cls(domain, nothing if precision is None else square_root(precision), nothing)
+        return cls(domain, nothing if precision is None else compress(square_root(precision)), nothing)
 
     @property
     def has_full_prior(self) -> bool:

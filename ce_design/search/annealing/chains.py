@@ -20,8 +20,8 @@ HOT, COLD, COLD_WITH_BUDGET, FROZEN = 0.4, 0.02, 0.002, 1e-13
 SECONDS_PER_STAGE, LEAST_STAGE = 0.25, 200
 # A pass of exchange makes few moves, so it can offer the rows of this many stages.
 STAGES_PER_EXCHANGE = 4
-# Passes of exchange end once one lowers τ by less than this share.
-EXCHANGE_TOLERANCE = 1e-7
+# Passes of exchange end once one lowers τ by less than this share or, in a wide space, where they are dear, by this.
+EXCHANGE_TOLERANCE, WIDE_EXCHANGE_TOLERANCE = 1e-7, 1e-3
 # A design may cross its budget during the search, to twice the rows that the budget buys and this many more.
 SPARE_ROWS = 5
 # Below this, designs gained nothing from colder or shorter chains.
@@ -127,7 +127,8 @@ class Chain:
         set_members(self._state, self.best, price=0.0)
         proposals = np.argsort(-landscape.chances, kind='stable')[: min(most_steps, self.n_steps)]
         self.offer(landscape, proposals, np.full(len(proposals), FROZEN))
-        if not 0 < self.best_tau < before * (1 - EXCHANGE_TOLERANCE):
+        tolerance = WIDE_EXCHANGE_TOLERANCE if landscape.crowding == LEAST_CROWDING else EXCHANGE_TOLERANCE
+        if not 0 < self.best_tau < before * (1 - tolerance):
             self.finish()
 
     def offer(self, landscape: Landscape, proposals: Array, temperatures: Array) -> Array:
