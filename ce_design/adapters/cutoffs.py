@@ -98,7 +98,7 @@ def widen(cluster_space: ClusterSpace, max_parameters: int | None = None) -> Clu
     # Counting by geometry misses the extra orbits of symmetric clusters, so icet's own count has the last word.
     estimates = {order: neighbours.estimate_parameters(order) for order in N_NEIGHBOURS}
     wide = with_cutoffs(cluster_space, _choose_cutoffs(estimates, room, bonds), proposed=True)
-    cutoffs = _choose_cutoffs(_count_parameters(get_cluster_tables(wide)), room, bonds)
+    cutoffs = _choose_cutoffs(_count_parameters(wide), room, bonds)
     return wide if cutoffs == list(wide.cutoffs) else with_cutoffs(cluster_space, cutoffs, proposed=True)
 
 
@@ -112,21 +112,23 @@ def orbit_diameters(tables: ClusterTables) -> Array:
 
 
 class _Counts(NamedTuple):
-    """Clusters of one order: the cutoff that each needs, and the parameters that it brings."""
+    """All clusters of one order up to a cutoff, ``reach``: their diameters, and the parameters that each brings."""
 
-    cutoffs: Array
+    diameters: Array
     parameters: Array
+    reach: float
 
-    def longest_cutoff(self, room: float) -> float:
-        """The longest cutoff that brings at most ``room`` parameters, or zero."""
-        cutoffs, shells = np.unique(self.cutoffs, return_inverse=True)
-        totals = np.cumsum(np.bincount(shells, self.parameters))
-        return float(cutoffs[totals <= room].max(initial=0))
+    def total(self, cutoffs: Array | float) -> Array:
+        """The number of parameters within each cutoff."""
+        order = np.argsort(self.diameters)
+        totals = np.concatenate([[0], np.cumsum(self.parameters[order])])
+        return totals[np.searchsorted(self.diameters[order], cutoffs + CLEARANCE)]
 
-    def within(self, cutoff: float) -> '_Counts':
-        """The clusters that a cutoff holds."""
-        inside = self.cutoffs <= cutoff
-        return _Counts(self.cutoffs[inside], self.parameters[inside])
+    def longest_cutoff(self, room: float, longest: float) -> float:
+        """The longest cutoff up to ``longest`` that brings at most ``room`` parameters, or zero."""
+        cutoffs = _round_up(self.diameters)
+        fits = (cutoffs <= min(longest, self.reach)) & (self.total(cutoffs) <= room)
+        return float(cutoffs[fits].max(initial=0))
 
 
 class _Bonds(NamedTuple):
@@ -141,24 +143,28 @@ def _choose_cutoffs(counts: dict[int, _Counts], room: float, bonds: _Bonds) -> l
     cutoffs: list[float] = []
     for order, clusters in counts.items():
         n_orders_left = max(N_NEIGHBOURS) + 1 - order
-        cutoff = clusters.within(min(cutoffs, default=np.inf)).longest_cutoff(room / n_orders_left)
+        cutoff = clusters.longest_cutoff(room / n_orders_left, min(cutoffs, default=np.inf))
         if order == 2:
-            cutoff = max(cutoff, clusters.within(bonds.length).longest_cutoff(bonds.room))
+            cutoff = max(cutoff, clusters.longest_cutoff(bonds.room, bonds.length))
         if cutoff == 0:
             break
         cutoffs.append(cutoff)
-        room -= clusters.within(cutoff).parameters.sum()
+        room -= float(clusters.total(cutoff))
     return cutoffs or [CUTOFF_STEP]
 
 
-def _count_parameters(tables: ClusterTables) -> dict[int, _Counts]:
-    cutoffs = _cutoff_for(orbit_diameters(tables))
-    orbits = {order: tables.orbits[tables.orders == order] for order in N_NEIGHBOURS}
-    return {order: _Counts(cutoffs[own], np.ones(len(own))) for order, own in orbits.items()}
+def _count_parameters(cluster_space: ClusterSpace) -> dict[int, _Counts]:
+    tables = get_cluster_tables(cluster_space)
+    diameters = orbit_diameters(tables)
+    counts = {}
+    for order, cutoff in enumerate(cluster_space.cutoffs, 2):
+        orbits = tables.orbits[tables.orders == order]
+        counts[order] = _Counts(diameters[orbits], np.ones(len(orbits)), cutoff)
+    return counts
 
 
-def _cutoff_for(diameters: Array) -> Array:
-    return np.round(np.ceil((diameters + CLEARANCE) / CUTOFF_STEP) * CUTOFF_STEP, 8)
+def _round_up(lengths: Array | float) -> Array:
+    return np.round(np.ceil((lengths + CLEARANCE) / CUTOFF_STEP) * CUTOFF_STEP, 8)
 
 
 class _Neighbours:
@@ -182,7 +188,7 @@ class _Neighbours:
 
         n_operations = len(lattice.symmetry.rotations)
         self._orbits_per_cluster = len(home) / len(centres) / n_operations
-        longest = min(LONGEST_CUTOFF, vacuum - 2 * CUTOFF_STEP)
+        longest = min(LONGEST_CUTOFF, vacuum) - 2 * CUTOFF_STEP
         self.bond_length = min(BOND_RATIO * float(self._distances[:, 1].max()), longest)
         affordable = _affordable_cutoffs(lattice, centres, shifts)
         affordable[2] = max(affordable[2], self.bond_length)
@@ -190,10 +196,11 @@ class _Neighbours:
 
     def estimate_parameters(self, order: int) -> _Counts:
         """A lower estimate, which takes every cluster to have no symmetry of its own (Burnside's lemma)."""
-        reach = min(self._reaches[order], np.median(self._distances[:, N_NEIGHBOURS[order]]) + CUTOFF_STEP)
+        last_neighbour = np.median(self._distances[:, N_NEIGHBOURS[order]])
+        reach = float(_round_up(min(self._reaches[order], last_neighbour)))
         diameters, parameters = [], []
         for distances, indices in zip(self._distances, self._indices):
-            sites = indices[distances <= reach][: 2 * N_NEIGHBOURS[order]]
+            sites = indices[distances < reach + CLEARANCE][: 2 * N_NEIGHBOURS[order]]
             separations = cdist(self._positions[sites], self._positions[sites])
             members = [(0, *others) for others in combinations(range(1, len(sites)), order - 1)]
             clusters = np.array(members, dtype=int).reshape(-1, order)
@@ -201,7 +208,7 @@ class _Neighbours:
             parameters.append(self._n_functions[sites][clusters].prod(axis=1))
         # Each cluster is met once from each of its sites.
         weights = np.concatenate(parameters) * self._orbits_per_cluster / order
-        return _Counts(_cutoff_for(np.concatenate(diameters)), weights).within(reach + CUTOFF_STEP)
+        return _Counts(np.concatenate(diameters), weights, reach)
 
 
 def _affordable_cutoffs(lattice: Lattice, centres: Array, shifts: Array) -> dict[int, float]:

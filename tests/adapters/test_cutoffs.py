@@ -72,3 +72,8 @@ def test_labels_and_the_proposal_are_remembered():
     assert get_cluster_tables(cs).lattice.species == ['Li+', 'Mn3+', 'Mn4+', 'O2-']
     assert has_proposed_cutoffs(cs.copy())
     assert not has_proposed_cutoffs(with_cutoffs(cs, [4.0]))
+
+
+@pytest.mark.parametrize('limit', [120, 200, 333])
+def test_the_limit_holds_where_distances_lie_close(limit):
+    assert len(propose_cluster_space(rattled(3), ['Cu', 'Au'], max_parameters=limit)) <= limit
