@@ -20,6 +20,7 @@ from ce_design.candidates.implied_distances import refuse_forbidden
 from ce_design.domains.base import DomainMatrix, resolve_domain
 from ce_design.fitting.phases.ground_states import list_ground_states
 from ce_design.fitting.phases.hull import get_hull
+from ce_design.fitting.phases.keep_ground_states import hull_keeper
 from ce_design.fitting.phases.observables import Observable
 from ce_design.fitting.phases.thermal import ThermalAverage, ordering_temperature, thermal_average
 from ce_design.fitting.priors import PriorLike, name_prior
@@ -232,7 +233,9 @@ class Fit(Report):
         """
         return self._verdict
 
-    def compact(self, domain: DomainMatrix | ArrayLike | None = None, *, tolerance: float = 0.17) -> ClusterExpansion:
+    def compact(
+        self, domain: DomainMatrix | ArrayLike | None = None, *, tolerance: float = 0.17, keep_hull: bool = True
+    ) -> ClusterExpansion:
         """Keep only the orbits that matter, so that Monte Carlo stays fast.
 
         Parameters
@@ -243,6 +246,9 @@ class Fit(Report):
         tolerance
             The RMS difference from this fit that is allowed, as a share of the fit's own error there. The
             default costs about 3% more error on published data.
+        keep_hull
+            For a fit of energies, first make the least change that the posterior allows, so that of the calculated
+            structures just the ground states lie on the model's hull. The tolerance counts from there.
 
         Returns
         -------
@@ -268,7 +274,9 @@ class Fit(Report):
         else:
             matrix = resolve_domain(self.cluster_space, domain).matrix
         target = Target.create(self._posterior, matrix)
-        return compact_expansion(self.cluster_space, target, check_positive(tolerance, 'tolerance'), self.quantity)
+        tolerance = check_positive(tolerance, 'tolerance')
+        keeper = hull_keeper(self, self._posterior.measured_covariance) if keep_hull else None
+        return compact_expansion(self.cluster_space, target, tolerance, self.quantity, keeper)
 
     def hull(self, candidates: Structures = ()) -> pd.DataFrame:
         """Tabulate how far each structure lies above the convex hull.
@@ -297,10 +305,11 @@ class Fit(Report):
         -------
         pandas.DataFrame
             A row for each ground state: its ``id``, ``formula`` and site fractions; its ``energy`` in eV per site,
-            calculated or else predicted; its ``probability`` of lying on the hull; its ``predicted_height`` above the
-            model's hull; and its index as a ``candidate``, or −1. Its ``status`` is ``'kept'`` or ``'lost'`` for a
-            calculated ground state, ``'invented'`` for a calculated structure that only the model takes for one, and
-            ``'predicted'`` for one that is not calculated. ``attrs['verdict']`` sums this up in a sentence.
+            calculated or else predicted, with its ``deviation``; its ``probability`` of lying on the hull; its
+            ``predicted_height`` above the model's hull; and its index as a ``candidate``, or −1. Its ``status`` is
+            ``'kept'`` or ``'lost'`` for a calculated ground state, ``'invented'`` for a calculated structure that
+            only the model takes for one, and ``'predicted'`` for one that is not calculated. ``attrs['verdict']``
+            sums this up in a sentence.
         """
         return list_ground_states(self, candidates)
 
