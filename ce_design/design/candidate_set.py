@@ -106,7 +106,7 @@ class CandidateSet:
             raise ValueError(
                 'The designer has no candidates; give some, such as enumerate_candidates(cs, 8), or use generate.'
             )
-        fixed, fixed_indices = self._resolve(required, base)
+        fixed, fixed_indices = self.resolve_required(required, base)
         is_candidate = fixed_indices >= 0
         costs = evaluate_costs(cost, self.mapped)
         if cost is None or callable(cost):
@@ -132,7 +132,7 @@ class CandidateSet:
 
         return Selector(objective, left, costs[left.available], fixed_rows, fixed_costs), picks
 
-    def _resolve(self, required: Required, base: StructurePool) -> tuple[MappedStructures, Array]:
+    def resolve_required(self, required: Required, base: StructurePool) -> tuple[MappedStructures, Array]:
         """Check the required structures, given as indices or as Atoms. Also returns their indices, or −1."""
         if isinstance(required, StructureContainer | StructurePool | Atoms):
             mapped = put_on_lattice(self._tables, required, 'required')

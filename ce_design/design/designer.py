@@ -25,10 +25,12 @@ from ce_design.design.audit import Audit, find_duplicates, find_gaps, find_redun
 from ce_design.design.candidate_set import CandidateSet, Picks, Required
 from ce_design.design.design import Design, uncertainty_in_mev
 from ce_design.design.generation.batch import check_setup_time, generate_batch
+from ce_design.design.ground_state_rounds import GroundStateBatch, add_likeliest
 from ce_design.design.settings import Settings
 from ce_design.design.surrogates import get_passed_over, get_precision
 from ce_design.domains.base import DomainMatrix, resolve_domain
 from ce_design.fitting.fitted import Fit
+from ce_design.fitting.phases.ground_states import GroundStateDomain
 from ce_design.fitting.priors import DecayPrior, PriorLike
 from ce_design.fitting.surrogates.surrogate import Surrogate
 from ce_design.lattice.pool import StructurePool
@@ -195,6 +197,8 @@ class TrainingSetDesigner:
     ) -> Design:
         """Pick the candidates with the lowest τ. Ctrl-C ends the search with the best design so far.
 
+        With a :class:`GroundStateDomain`, half of the batch goes to the likeliest ground states.
+
         Parameters
         ----------
         n_structures
@@ -246,6 +250,7 @@ class TrainingSetDesigner:
         if target_mev is not None:
             target_tau = _tau_for(target_mev, target_tau, self.sigma)
         request = Request(n_structures, budget, target_tau, by_cost=budget is not None or cost is not None)
+        required = add_likeliest(self._given_domain, self._candidates, self._base, request, cost, required)
         selector, picks = self._candidates.make_selector(self._objective, self._base, cost, required)
         found = selector.select(request, options)
         mapped = self._candidates.mapped
@@ -325,6 +330,7 @@ class TrainingSetDesigner:
     ) -> Design:
         """Design the occupations of cells that are too large to enumerate.
 
+        With a :class:`GroundStateDomain`, it anneals for ground states and selects among those that it finds.
         Ctrl-C ends the search with the best design so far.
 
         Parameters
@@ -377,18 +383,28 @@ class TrainingSetDesigner:
         """
         options = self._options(random_seed, effort, time_limit, n_jobs, hedge and self._can_hedge)
         settings = self._settings.updated(Settings(supercells, ranges, charges, min_distance))
+        if isinstance(self._given_domain, GroundStateDomain) and settings.min_distance is None:
+            settings = settings._replace(min_distance=self._given_domain.fit.min_distance or None)
         cells = settings.allowed_cells(self._tables)
         is_default = self._given_domain is None
         narrows = is_default and settings.overrules(self._candidates.mapped.pool)
         lacks_domain = is_default and not len(self._candidates) and 'domain' not in vars(self)
         check_setup_time(cells, options, builds_domain=narrows or lacks_domain)
         domain = cells.default_domain(self.cluster_space) if narrows else self.domain
+        taken = StructurePool.join([self._base, self._passed_over])
+        annealed = None
+        if isinstance(domain, GroundStateDomain):
+            Request(n_structures, budget, target_tau or target_mev)  # A bad one is refused before the annealing.
+            annealed = GroundStateBatch(domain, cells, taken, n_structures, options, reduce_cells)
+            domain = annealed.domain
         if target_mev is not None:
             target_tau = _tau_for(target_mev, target_tau, self._sigma_for(domain))
         request = Request(n_structures, budget, target_tau, by_cost=budget is not None or cost is not None)
         objective = self._objective_for(domain)
-        taken = StructurePool.join([self._base, self._passed_over])
-        batch = generate_batch(cells, objective, taken, request, options, cost=cost, reduce_cells=reduce_cells)
+        if annealed is None:
+            batch = generate_batch(cells, objective, taken, request, options, cost=cost, reduce_cells=reduce_cells)
+        else:
+            batch = annealed.select(objective, request, cost)
         return self._design(batch.picks, domain, **batch.search)
 
     def audit(self, structures: Structures = (), *, fit: Fit | None = None) -> Audit:
@@ -400,6 +416,7 @@ class TrainingSetDesigner:
             The training structures, besides the base structures.
         fit
             A fit to their values, if those are known. The audit then also judges the cutoffs.
+            By default, the designer's ``sigma`` if that is a fit.
 
         Returns
         -------
@@ -431,6 +448,8 @@ class TrainingSetDesigner:
         costs = evaluate_costs(None, self._candidates.mapped)
         left = self._candidates.available(pool, costs)
         selector = Selector(objective, left, costs[left.available], rows[:0], costs[:0])
+        if fit is None and isinstance(self._noise, Fit):
+            fit = self._noise
         everything = StructurePool.join([pool, self._candidates.mapped.pool])
         return Audit(
             n_structures=int(is_present.sum()),
