@@ -7,11 +7,13 @@ from ce_design.linear_model.basis import WhitenedBasis
 from ce_design.search.annealing.chains import Landscape
 from ce_design.search.options import SearchOptions
 from ce_design.search.problem import Limits, RowPool, largest
-from ce_design.search.relaxed.bound import leaves_directions_unmeasured
 from ce_design.search.relaxed.weights import Relaxation, relax
 
 # Rounds of the relaxation at an effort of 1: for the bound, where it only screens, and to adjust to the hedge.
 BOUND_ROUNDS, SCREENING_ROUNDS, LEAST_ROUNDS = 6, 3, 2
+# With this many parameters for each row or more, rounds are dear and the hedge gains little. Its chains then
+# propose rows by the weights that the bound left.
+WIDE_RATIO = 3
 # No relaxation takes more than this share of the time that is left.
 TIME_SHARE = 0.3
 # A large pool is cut to a shortlist of this many rows, and the annealer gets this many of those.
@@ -80,10 +82,7 @@ class Screening:
         last_pool, last_limits = self._last_relaxed or (None, None)
         if last_limits is not limits:
             self.relax(pool, limits, SCREENING_ROUNDS if self._weights.any() else BOUND_ROUNDS, options)
-        elif last_pool is not pool and pool.scales is not None and leaves_directions_unmeasured(self.basis, limits):
-            # Rounds are dear in a wide space, so the merits of the bound's relaxation are only discounted.
-            self._merits *= pool.scales**2
-        elif last_pool is not pool:
+        elif last_pool is not pool and WIDE_RATIO * limits.most_rows > len(self.basis.spectrum):
             self.relax(pool, limits, LEAST_ROUNDS, options)
         length = max(LANDSCAPE_LENGTH, LANDSCAPE_PER_ROW * limits.most_rows)
         kept = self._favour(pool, limits, self._affordable(limits), length)
