@@ -1,5 +1,6 @@
 """The options of fit."""
 
+import argparse
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,20 @@ def add_fit_command(commands: Any) -> None:
     values.add_argument('--data', type=Path, nargs='+', metavar='FILE', help='results, if not those of FILE')
     add_prior(fit)
     files = {
-        '-o --output': "icet's ClusterExpansion file; a compact one if the cutoffs were proposed",
+        '-o --output': "icet's ClusterExpansion file",
         '--plot': 'a parity plot',
         '--hull': 'a hull plot',
     }
     output = add_outputs(fit, files)
-    output.add_argument('--all-orbits', action='store_true', help='write the whole model, never a compact one')
+    output.add_argument(
+        '--compact',
+        action=argparse.BooleanOptionalAction,
+        help='write a model with few orbits that keeps the calculated ground states (default: if the cutoffs were '
+        'proposed)',
+    )
     output.add_argument(
         '--show-per',
         choices=['site', 'atom', 'formula'],
         default='site',
-        help='show energies per site (the default), atom or formula unit; the model stays per site',
+        help='plot values per site (the default), atom or formula unit; the model stays per site',
     )

@@ -50,7 +50,7 @@ def _prepare_design(arguments: Namespace) -> Context:
 def _search(arguments: Namespace) -> dict[str, Any]:
     """The keywords that select and generate share."""
     same_names = ('budget', 'target_tau', 'target_mev', 'effort', 'time_limit')
-    keywords = {name: getattr(arguments, name) for name in same_names if getattr(arguments, name) is not None}
+    keywords = {name: getattr(arguments, name) for name in same_names}
     return keywords | {'random_seed': arguments.seed, 'hedge': not arguments.no_hedge}
 
 
