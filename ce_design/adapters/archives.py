@@ -15,9 +15,11 @@ from icet import ClusterSpace
 
 from ce_design.lattice.description import Description
 
+# Each part of an archive is held in memory.
 MAX_MEMBER_BYTES = 2**31
 # Lists of orbits to prune may be pickled as ranges, and no cluster space has more orbits than this.
 MAX_RANGE = 100_000
+# In Å: icet's default, which its early files do not record.
 ICET_SYMPREC = 1e-5
 DESCRIPTION_MEMBER = 'description.json'
 # icet ignores the elements of the parent that it is given, and its reader drops the description. So the parent in

@@ -22,6 +22,7 @@ from ce_design.lattice.parent import (
 )
 from ce_design.lattice.species import VACANCY, Species, as_species
 
+# In sites and in Å. Anything beyond these is a typing mistake, or in another unit.
 MAX_ORDER = 12
 MAX_CUTOFF = 100.0
 # Clusters per site beyond which icet is busy for hours.
@@ -255,7 +256,7 @@ def _unlike_their_elements(meanings: dict[str, Species]) -> dict[str, Species]:
 def _periodicity_of_pbc(structure: Atoms, parent: Atoms) -> str | None:
     """What the user's ``pbc`` states, if the parent has the vacuum for it. ASE's default is off, even in a crystal."""
     n_open = 3 - int(structure.pbc.sum())
-    if n_open == 0 or np.count_nonzero(find_gaps(parent)[2]) < n_open:
+    if n_open == 0 or np.count_nonzero(find_gaps(parent).widths) < n_open:
         return None
     return PERIODICITIES[3 - n_open]
 

@@ -73,7 +73,7 @@ def cluster_space_from_dict(data: dict[str, Any]) -> ClusterSpace:
 
 
 def _periodicity_of_gaps(cluster_space: ClusterSpace) -> str:
-    gaps = find_gaps(cluster_space.primitive_structure)[2]
+    gaps = find_gaps(cluster_space.primitive_structure).widths
     return PERIODICITIES[np.count_nonzero(gaps == 0)]
 
 

@@ -81,7 +81,7 @@ def summarize_parent(cluster_space: ClusterSpace) -> ParentSummary:
 
 
 def _describe_periodicity(cluster_space: ClusterSpace, lattice: Lattice) -> str:
-    gaps = find_gaps(cluster_space.primitive_structure)[2]
+    gaps = find_gaps(cluster_space.primitive_structure).widths
     if not lattice.periodic.all():
         return f'{lattice.periodicity}, with {gaps[~lattice.periodic].min():.1f} Å of vacuum'
     return f'bulk, with a gap of {gaps.max():.1f} Å that is no vacuum' if gaps.any() else 'bulk'

@@ -20,17 +20,20 @@ from ce_design.compositions.region import BySpecies, Region, describe_region
 from ce_design.lattice.pool import StructurePool
 from ce_design.lattice.supercells import all_hnfs, cell_symmetry, count_cells, distinct_hnfs
 
+# In primitive cells. Beyond this, listing the cells alone takes too long, however few their occupations.
 MAX_SIZE = 256
 # The cluster vectors of so many candidates take 4 GB for every hundred parameters.
 MAX_CANDIDATES = 5_000_000
 # A job should take a fraction of a second, so that workers stay evenly busy and the progress bar moves.
-OCCUPATIONS_PER_JOB, CELLS_PER_JOB = 2e6, 200
+OCCUPATIONS_PER_JOB = 2e6
+CELLS_PER_JOB = 200
 # The estimate of a hopeless request stops at this multiple of the limit.
 HOPELESS_FACTOR = 1e6
 # The exponential of anything larger could overflow when it is multiplied.
 LARGEST_LOGARITHM = 600
 # The effect of minimum distances is estimated in so many cells of each size, with so many trials in each.
-N_PROBED_CELLS, N_PROBES = 16, 200
+N_PROBED_CELLS = 16
+N_PROBES = 200
 
 
 class _Size(NamedTuple):

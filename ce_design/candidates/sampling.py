@@ -27,7 +27,8 @@ from ce_design.lattice.supercells import count_cells
 # A pool takes one byte per site.
 MAX_TOTAL_SITES = 10**9
 # Structures are drawn in rounds: large enough to be efficient, and small enough for the progress bar to move.
-FEWEST_PER_ROUND, MOST_PER_ROUND = 50, 20_000
+FEWEST_PER_ROUND = 50
+MOST_PER_ROUND = 20_000
 # After so many draws in a row without a new structure, the cells count as exhausted.
 MOST_FRUITLESS_DRAWS = 2000
 

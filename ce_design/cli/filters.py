@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from ce_design.lattice.lattice import Lattice
+from ce_design.lattice.species import VACANCY
 
 
 def read_filters(arguments: Namespace, lattice: Lattice, stored: dict[str, Any]) -> dict[str, Any]:
@@ -59,7 +60,7 @@ def _read_pair(text: str, lattice: Lattice) -> tuple[str, str]:
         except ValueError:
             continue
     if len(pairs) != 1:
-        example = next(label for label in lattice.species if label != 'X')
+        example = next(label for label in lattice.species if label != VACANCY)
         raise ValueError(
             f'--min-distance names {text!r}, which is {"ambiguous" if pairs else "no pair of species"}; give one of '
             f'{", ".join(lattice.species)}, or two joined by a dash, as in {example}-{example}=3.'

@@ -116,7 +116,7 @@ def _named_lattice(text: str, lists: list[SpeciesList]) -> tuple[Atoms, list[lis
 def _read_parent(arguments: Namespace) -> tuple[Atoms, list[list]]:
     given = _read_last(arguments.structure)
     parent = complete_cell(given)
-    named = _assign_species(parent, _parse_lists(arguments, has_surface=bool(find_gaps(parent)[2].any())))
+    named = _assign_species(parent, _parse_lists(arguments, has_surface=bool(find_gaps(parent).widths.any())))
     parent, allowed = apply_occupancies(parent, named)
     parent.pbc = given.pbc
     return parent, allowed

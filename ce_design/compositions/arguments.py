@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ce_design.lattice.lattice import Lattice, SiteGroup
+from ce_design.lattice.species import VACANCY
 
 # A value for each species of each named sublattice or site class.
 Nested = Mapping[str, Mapping[str, Any]]
@@ -102,9 +103,9 @@ def read_charges(lattice: Lattice, charges: Mapping[str, float]) -> dict[str, fl
         raise TypeError(f"`charges` is {charges!r}; give a dict by species, such as {{'Zr': 4, 'O': -2}}.")
     if not charges:
         return {}
-    values = {'X': 0.0} | lattice.valences
+    values = {VACANCY: 0.0} | lattice.valences
     for symbol, charge in charges.items():
-        if lattice.valences and symbol not in (*lattice.species, 'X'):
+        if lattice.valences and symbol not in (*lattice.species, VACANCY):
             # Otherwise the valence would silently count in place of the charge that was meant for it.
             raise ValueError(f'`charges` names {symbol!r}; use these species: {", ".join(lattice.species)}.')
         values[symbol] = _read_number(charge, f'The charge of {symbol}')

@@ -22,6 +22,7 @@ from ce_design.compositions.arguments import (
     read_range,
 )
 from ce_design.lattice.lattice import Lattice, SiteGroup
+from ce_design.lattice.species import VACANCY
 
 # A value per species, flat or nested by sublattice or site class.
 BySpecies = Mapping[str, Any]
@@ -92,9 +93,9 @@ class Region:
 
     def with_atoms(self) -> 'Region':
         """The region without the composition in which every site is vacant."""
-        if not all('X' in symbols for symbols in self.lattice.symbols):
+        if not all(VACANCY in symbols for symbols in self.lattice.symbols):
             return self
-        is_atom = np.array([symbol != 'X' for group in self.groups for symbol in group.symbols], dtype=float)
+        is_atom = np.array([symbol != VACANCY for group in self.groups for symbol in group.symbols], dtype=float)
         constraint = Constraint('at least one atom', '', is_atom, LEAST_FRACTION, np.inf, tolerance=0)
         return replace(self, constraints=(*self.constraints, constraint))
 

@@ -25,11 +25,13 @@ from ce_design.lattice.supercells import count_cells, hermite_normal_form, locat
 # A cell of so many active sites stands for the infinite crystal.
 LARGE_CELL_SITES = 100
 # A sample has twice as many structures as there are parameters, within these limits.
-FEWEST_DRAWS, MOST_DRAWS = 600, 2000
+FEWEST_DRAWS = 600
+MOST_DRAWS = 2000
 # Each cell gets enough draws to find most of its few compositions.
 FEWEST_DRAWS_PER_CELL = 40
 # Swaps tried per site: at most so many to part the atoms that clash, and then so many to forget the start.
-REPAIR_SWEEPS, MIXING_SWEEPS = 30, 15
+REPAIR_SWEEPS = 30
+MIXING_SWEEPS = 15
 # A composition that is too crowded is thinned so often, each time by half on average, before it is given up.
 N_THINNINGS = 8
 # In thinning, the counts of the species that can clash matter so much more than the others.

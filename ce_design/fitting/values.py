@@ -21,6 +21,7 @@ from ce_design.fitting.units import (
     usual_unit,
 )
 from ce_design.lattice.equivalence import ID_KEY
+from ce_design.lattice.real_atoms import get_results
 from ce_design.mapping.structures import list_atoms
 
 PENDING = 'no value yet'
@@ -98,7 +99,7 @@ class Entry:
 def structure_entries(source: Structures, origin: str) -> Iterator[Entry]:
     """The entries of Atoms, a StructureContainer, or many Atoms."""
     if isinstance(source, Atoms):
-        energy = getattr(source.calc, 'results', {}).get('energy')
+        energy = get_results(source).get('energy')
         is_current = energy is not None and not source.calc.check_state(source, tol=UNCHANGED)
         yield Entry(origin, source, dict(source.info), energy if is_current else None)
     elif isinstance(source, StructureContainer):

@@ -149,6 +149,7 @@ def _entries_by_element(tag: str, value: str) -> dict[str, str]:
 
 def _run_lengths(values: np.ndarray) -> str:
     """Numbers as VASP abbreviates them: 4*0.6 2*0."""
+    # Adding zero turns −0.0 into 0.0.
     runs = np.split(values + 0.0, np.flatnonzero(np.diff(values)) + 1)
     return ' '.join(f'{len(run)}*{run[0]:g}' for run in runs)
 
@@ -172,7 +173,8 @@ def prepare_espresso_options(elements: Sequence[str], options: Mapping[str, Any]
         if not isinstance(value, Mapping) and not Namelist.search_key(name, ALL_KEYS['pw']):
             raise ValueError(f'{name} is no keyword of pw.x that ASE knows; correct it, or give it in its section.')
     input_data.to_nested('pw')
-    if per_type := [name for name in input_data['system'] if re.match(r'(hubbard_\w+|starting_magnetization)\(', name)]:
+    per_type = [name for name in input_data['system'] if re.match(r'(hubbard_\w+|starting_magnetization)\(', name)]
+    if per_type:
         raise ValueError(
             f'{per_type[0]} counts atom types, which differ from structure to structure; give moments with the '
             'parent or the species, and Hubbard terms as a HUBBARD card in additional_cards.'

@@ -14,7 +14,7 @@ from ce_design.fitting.values import PENDING, Entry, Result, evaluate_entries, w
 from ce_design.io.campaign_file import is_campaign, read_campaign_results
 from ce_design.io.finding.folders import Search
 from ce_design.io.outputs.readers import find_reader
-from ce_design.io.outputs.runs import Limits
+from ce_design.io.outputs.runs import ConvergenceLimits
 from ce_design.io.sources import Source, read_entries
 from ce_design.io.tables import WAITING, Table, read_table
 from ce_design.lattice.equivalence import ID_KEY
@@ -24,7 +24,7 @@ TABLE_ENDINGS = ('.csv', '.tsv', '.tab', '.txt')
 ENERGY_NAMES = ('e', 'e0', 'etot', 'e_tot', 'e_total', 'toten', 'total', 'total_energy', 'energies', 'value')
 
 
-class Request(NamedTuple):
+class ValueRequest(NamedTuple):
     """Which values to read. The fields are keywords of :func:`read_results`."""
 
     key: str | None
@@ -99,11 +99,12 @@ def read_results(
     if parts and all(isinstance(part, Result) for part in parts):
         results = parts
     else:
-        results = _read_parts(parts, Request(key, per, unit, table, match), Search(pattern, Limits(fmax, smax)))
+        search = Search(pattern, ConvergenceLimits(fmax, smax))
+        results = _read_parts(parts, ValueRequest(key, per, unit, table, match), search)
     return [_renamed(result, property_name(name)) for result in results] if name else results
 
 
-def _read_parts(parts: list[Source], request: Request, search: Search) -> list[Result]:
+def _read_parts(parts: list[Source], request: ValueRequest, search: Search) -> list[Result]:
     results: list[Result] = []
     structures = []
     for part in parts:
@@ -130,7 +131,7 @@ def _is_table(source: Source) -> bool:
     return find_reader(Path(source)) is None
 
 
-def _from_campaign(source: Source, request: Request) -> list[Result]:
+def _from_campaign(source: Source, request: ValueRequest) -> list[Result]:
     """A campaign's values of the requested property. For any other key it is read as a plain database."""
     if request.table is not None or not isinstance(source, str | Path) or not is_campaign(Path(source)):
         return []
@@ -144,7 +145,7 @@ def _renamed(result: Result, name: str) -> Result:
     return replace(result, quantity=Quantity(name, unit, result.per))
 
 
-def _describe_column(table: Table, origin: str, request: Request) -> tuple[Quantity, float]:
+def _describe_column(table: Table, origin: str, request: ValueRequest) -> tuple[Quantity, float]:
     """The quantity in a table's value column, and the factor that converts it to that quantity's unit."""
     quantity, factor = describe_values(table.value_column, request.per, request.unit, f'the values of {origin}')
     if request.key is None and quantity.name in ('', *ENERGY_NAMES) and quantity.unit in ('', 'eV'):
@@ -163,7 +164,7 @@ def _with_cells(result: Result, cells: list[float | str], quantity: Quantity, fa
     return with_value(result, (numbers or cells)[-1], quantity, factor)
 
 
-def _by_id(table: Table, origin: str, request: Request) -> list[Result]:
+def _by_id(table: Table, origin: str, request: ValueRequest) -> list[Result]:
     quantity, factor = _describe_column(table, origin, request)
     cells = defaultdict(list)
     for identifier, cell in zip(table.ids, table.values):
@@ -174,7 +175,7 @@ def _by_id(table: Table, origin: str, request: Request) -> list[Result]:
     ]
 
 
-def _join(entries: list[Entry], table: Table, origin: str, request: Request) -> list[Result]:
+def _join(entries: list[Entry], table: Table, origin: str, request: ValueRequest) -> list[Result]:
     """The entries with their values from a table. A run that did not converge takes none."""
     quantity, factor = _describe_column(table, origin, request)
     places = defaultdict(list)
@@ -215,6 +216,7 @@ def _labels(entries: list[Entry], table: Table, origin: str, match: str | None) 
 def _normal_id(label: object) -> str:
     """Spreadsheets change the letter case of text, and they and NumPy write 7 as 007, 7.0 or 7.000e+00."""
     text = str(label).lower()
-    if re.fullmatch(r'\d+[.,]\d*(e\+\d\d)?', text) and float(text.replace(',', '.')).is_integer():
-        return str(int(float(text.replace(',', '.'))))
+    if re.fullmatch(r'\d+[.,]\d*(e\+\d\d)?', text):
+        number = float(text.replace(',', '.'))
+        return str(int(number)) if number.is_integer() else text
     return str(int(text)) if text.isdecimal() else text

@@ -9,7 +9,7 @@ from icet import StructureContainer
 
 from ce_design.adapters.icet_files import is_icet_file, read_container_rows
 from ce_design.fitting.values import Entry, container_entries, structure_entries
-from ce_design.io.finding.files import check_limits, describe_error, read_file
+from ce_design.io.finding.files import describe_error, judge_single_point, read_file
 from ce_design.io.finding.folders import Search, find_ideal, read_folder, with_folder_id
 
 Source = Any
@@ -18,7 +18,7 @@ Source = Any
 def read_entries(source: Source, search: Search, origin: str = 'the given structures') -> Iterator[Entry]:
     """The entries of Atoms, a container, a file, a folder, or a list of these."""
     if isinstance(source, Atoms | StructureContainer):
-        yield from (check_limits(entry, search.limits) for entry in structure_entries(source, origin))
+        yield from (judge_single_point(entry, search.limits) for entry in structure_entries(source, origin))
     elif isinstance(source, str | Path):
         yield from _from_path(Path(source), search)
     elif isinstance(source, Iterable):

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ce_design.fitting.units import find_unit, property_name, usual_unit
 
+# A million results take less. The same number bounds the cells, rows times columns, that are held in memory.
 MAX_BYTES = 10**8
 MAX_COLUMNS = 10_000
 # What people type for a calculation without a value. Any other word counts as a failure too, once the header is known.
@@ -108,7 +109,9 @@ def _split(path: Path, text: str, separator: str) -> list[Row]:
 
 def _join_units(cells: list[str]) -> list[str]:
     """Between spaces, "energy (eV)" is one cell."""
-    return re.sub(r'\n([(\[][^)\]]*[)\]])', lambda unit: ' ' + unit[1].replace('\n', ' '), '\n'.join(cells)).split('\n')
+    one_per_line = '\n'.join(cells)
+    joined = re.sub(r'\n[(\[][^)\]]*[)\]]', lambda unit: unit[0].replace('\n', ' '), one_per_line)
+    return joined.split('\n')
 
 
 def _tidy(cell: str) -> str:
@@ -137,11 +140,8 @@ def _find_header(path: Path, rows: list[Row], value_column: str | None) -> tuple
     """The header is the row that names the value column, or else one of the rows of words above the values."""
     if value_column:
         for index, row in enumerate(rows):
-            if (
-                len(row.cells) > 1
-                and _simplify(value_column) in map(_simplify, row.cells)
-                and not _is_remark(rows, index)
-            ):
+            names_it = _simplify(value_column) in map(_simplify, row.cells)
+            if names_it and len(row.cells) > 1 and not _is_remark(rows, index):
                 return row.cells, rows[index + 1 :]
 
     above: list[int] = []

@@ -1,6 +1,7 @@
 """The geometry of a parent cell: whether it is sound, which symmetry it nearly has, and where its vacuum is."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -11,6 +12,7 @@ from ase.spacegroup.symmetrize import refine_symmetry
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_positive
 from ce_design.lattice.description import PERIODICITIES
+from ce_design.lattice.species import VACANCY
 
 # In Å: above what a DFT relaxation or rounded digits leave, below octahedral tilts and polar displacements.
 SYMMETRY_TOLERANCE = 0.05
@@ -23,6 +25,14 @@ SHORTEST_BOND = 0.7
 # An empty layer can be vacuum if it is thicker than this many Å, and than this many shortest site distances.
 VACUUM_THICKNESS = 5.5
 VACUUM_RATIO = 1.8
+
+
+class Gaps(NamedTuple):
+    """The empty layers of a parent that are thick enough to be vacuum."""
+
+    cell: Array  # a cell whose axes cross them
+    basis: Array  # scaled positions that straddle none
+    widths: Array  # in Å for each axis, and zero where there is none
 
 
 def symmetrize_parent(
@@ -112,26 +122,23 @@ def check_sites(parent: Atoms, allowed: Sequence[Sequence[str]] | None) -> None:
         sites = f'The sites {first} ({parent.symbols[first]}) and {second} ({parent.symbols[second]}) of the parent'
         if distance < SAME_SITE:
             raise ValueError(f'{sites} are {distance:.2f} Å apart; list each site once, and allow it several species.')
-        if allowed is not None and 'X' not in (*allowed[first], *allowed[second]):
+        if allowed is not None and VACANCY not in (*allowed[first], *allowed[second]):
             raise ValueError(
                 f'{sites} are {distance:.2f} Å apart and always occupied; keep one of them, or allow X on them and '
                 'keep their atoms apart with `min_distance`.'
             )
 
 
-def find_gaps(parent: Atoms) -> tuple[Array, Array, Array]:
-    """A cell that shows the parent's gaps, scaled positions that straddle none, and each axis's gap in Å.
-
-    An empty layer that is too thin to be vacuum counts as no gap, and is given as zero.
-    """
+def find_gaps(parent: Atoms) -> Gaps:
+    """The gaps of a parent, in its own cell or, if that shows more of them, in the reduced one."""
     least = max(VACUUM_THICKNESS, VACUUM_RATIO * shortest_distance(parent))
     options = []
     for cell in (parent.cell.array, np.array(minkowski_reduce(parent.cell)[0])):
         basis = parent.positions @ np.linalg.inv(cell)
         gaps, gathered = widest_gaps(cell, basis)
         is_wide = gaps > least
-        options.append((cell, np.where(is_wide, gathered, basis), np.where(is_wide, gaps, 0.0)))
-    return max(options, key=lambda option: np.count_nonzero(option[2]))
+        options.append(Gaps(cell, np.where(is_wide, gathered, basis), np.where(is_wide, gaps, 0.0)))
+    return max(options, key=lambda option: np.count_nonzero(option.widths))
 
 
 def crossed_axes(cell: Array, active_sites: Array, gaps: Array, cutoff: float) -> Array:

@@ -7,7 +7,7 @@ from ase import Atoms
 
 from ce_design._support.arrays import Array
 from ce_design.lattice.lattice import Lattice
-from ce_design.lattice.site_settings import SiteSettings, build_constraints, read_freedom
+from ce_design.lattice.site_settings import SiteSettings, build_constraints, read_freedom, read_settings
 from ce_design.lattice.species import Species
 
 # In Å. A site this close to the middle of a slab, wire or particle has no outward side.
@@ -67,13 +67,18 @@ def decorate(lattice: Lattice, ideal: Atoms) -> Atoms:
     return structure
 
 
+def get_results(structure: Atoms) -> dict:
+    """What the structure's calculator holds, without starting a calculation."""
+    return getattr(structure.calc, 'results', {})
+
+
 def _choose_settings(lattice: Lattice, ideal: Atoms, sites: Array) -> SiteSettings:
     inherited = lattice.site_settings.take(sites)
-    moments = ideal.get_initial_magnetic_moments()
+    own = read_settings(ideal)
     return SiteSettings(
-        read_freedom(ideal) if ideal.constraints else inherited.freedom,
-        moments if moments.any() else inherited.magnetic_moments,
-        ideal.get_tags() if ideal.get_tags().any() else inherited.tags,
+        own.freedom if ideal.constraints else inherited.freedom,
+        inherited.magnetic_moments if own.magnetic_moments is None else own.magnetic_moments,
+        inherited.tags if own.tags is None else own.tags,
     )
 
 

@@ -21,30 +21,39 @@ THINNEST_VACUUM = 0.6 * VACUUM_THICKNESS
 # In Å³: a cell with less volume is flat.
 FLAT_CELL = 1e-6
 # A cell whose reflections have at most this many candidates each is searched exhaustively.
-MAX_CANDIDATES = 128
+MAX_PER_REFLECTION = 128
 # In a larger cell, only the strongest candidates are tried, and only those with this share of the expected intensity.
-N_STRONGEST, WEAKEST_INTENSITY = 48, 0.25
+N_STRONGEST = 48
+WEAKEST_INTENSITY = 0.25
 # In Å: the RMS displacement that damps the expected intensities, and the closest lattice planes that outlast it.
-TYPICAL_DISPLACEMENT, CLOSEST_PLANES = 0.4, 1.0
+TYPICAL_DISPLACEMENT = 0.4
+CLOSEST_PLANES = 1.0
 # Reflections fix a cell well if each leaves the span of the others by at least this sine.
 LEAST_SINE = 0.5
 # These bound the memory: the reflections of one cell, and the atoms whose phases are held together.
-MAX_REFLECTIONS, ATOMS_AT_ONCE = 2_000_000, 128
+MAX_REFLECTIONS = 2_000_000
+ATOMS_AT_ONCE = 128
 
 
-class Frame(NamedTuple):
+class Geometry(NamedTuple):
     """A structure's reduced periodic vectors, its positions with any slab or particle in one piece, and its atoms."""
 
     vectors: Array
     positions: Array
     numbers: Array
 
-    def take(self, atoms: Array, numbers: Array) -> 'Frame':
+    def take(self, atoms: Array, numbers: Array) -> 'Geometry':
         """Some of the atoms, with other atomic numbers."""
-        return Frame(self.vectors, self.positions[atoms], numbers)
+        return Geometry(self.vectors, self.positions[atoms], numbers)
 
 
-def periodic_frame(lattice: Lattice, structure: Atoms) -> Frame:
+def without_vacancies(structure: Atoms) -> Atoms:
+    """Only the cell and the atoms of a structure, without any X."""
+    present = np.flatnonzero(structure.numbers)
+    return Atoms(structure.numbers[present], structure.positions[present], cell=structure.cell, pbc=structure.pbc)
+
+
+def read_geometry(lattice: Lattice, structure: Atoms) -> Geometry:
     """Find the directions in which a structure repeats; the lattice says how many there are."""
     cell = complete_cell(structure.cell)
     numbers = structure.numbers.astype(np.int64)
@@ -53,7 +62,7 @@ def periodic_frame(lattice: Lattice, structure: Atoms) -> Frame:
     if abs(np.linalg.det(cell)) < FLAT_CELL or has_vector.sum() < 3 - n_open:
         raise ValueError('it has no cell; give it one')
     if n_open == 0:
-        return Frame(np.array(minkowski_reduce(cell)[0]), structure.positions, numbers)
+        return Geometry(np.array(minkowski_reduce(cell)[0]), structure.positions, numbers)
 
     scaled = structure.positions @ np.linalg.inv(cell)
     gaps, gathered = widest_gaps(cell, scaled)
@@ -62,7 +71,7 @@ def periodic_frame(lattice: Lattice, structure: Atoms) -> Frame:
     is_open = np.isin(range(3), most_open_first[:n_open])
     has_vacuum = is_open & has_vector & (gaps > THINNEST_VACUUM)
     reduced = np.array(minkowski_reduce(cell, pbc=~is_open)[0])
-    return Frame(reduced[~is_open], np.where(has_vacuum, gathered, scaled) @ cell, numbers)
+    return Geometry(reduced[~is_open], np.where(has_vacuum, gathered, scaled) @ cell, numbers)
 
 
 def count_primitive_cells(lattice: Lattice, vectors: Array) -> float:
@@ -79,21 +88,21 @@ def aligned_supercells(lattice: Lattice, vectors: Array, sizes: range) -> Array:
     return matrices[_sizes_of(matrices) == np.array(sizes)]
 
 
-def rotated_supercells(sites: Sites, frame: Frame, sizes: range, strain: float) -> Array:
+def rotated_supercells(sites: Sites, geometry: Geometry, sizes: range, strain: float) -> Array:
     """The supercells of these sizes that fit in any orientation within about this strain, one of each kind."""
     lattice = sites.lattice
     own = lattice.cell[lattice.periodic]
-    volumes = np.array([sizes[0], sizes[-1]]) / count_primitive_cells(lattice, frame.vectors)
+    volumes = np.array([sizes[0], sizes[-1]]) / count_primitive_cells(lattice, geometry.vectors)
     # The least and the largest ratio between a reflection's wavenumber in the structure and in the parent.
     ratios = volumes ** (1 / len(own)) * np.exp([-strain, strain])
 
     reflections = _lowest_reflections(own)
-    candidates = [_shell(frame.vectors, length * ratios) for length in _wavenumbers(reflections, own)]
-    if max(map(len, candidates)) > MAX_CANDIDATES:
-        reflections, candidates = _strong_candidates(sites, frame, ratios)
+    candidates = [_shell(geometry.vectors, length * ratios) for length in _wavenumbers(reflections, own)]
+    if max(map(len, candidates)) > MAX_PER_REFLECTION:
+        reflections, candidates = _strong_candidates(sites, geometry, ratios)
 
     waves = reflections @ np.linalg.pinv(own).T
-    indices = _combine(waves, candidates, frame.vectors, strain)
+    indices = _combine(waves, candidates, geometry.vectors, strain)
     exact = (np.linalg.inv(reflections) @ indices).transpose(0, 2, 1)
     matrices = np.rint(exact).astype(np.int64)
     is_whole = np.isclose(exact, matrices).all(axis=(1, 2))
@@ -147,11 +156,11 @@ def _intensities(vectors: Array, positions: Array, weights: Array, indices: Arra
     return np.abs(factors[tuple((indices + reach).T)]) ** 2
 
 
-def _strong_candidates(sites: Sites, frame: Frame, ratios: Array) -> tuple[Array, list[Array]]:
+def _strong_candidates(sites: Sites, geometry: Geometry, ratios: Array) -> tuple[Array, list[Array]]:
     """The parent's strongest independent reflections, and for each the structure's that could be it."""
     own = sites.lattice.cell[sites.lattice.periodic]
-    rigid = sites.rigid_atoms(frame.numbers)
-    hosts = sites.hosts[:, frame.numbers[rigid]]
+    rigid = sites.rigid_atoms(geometry.numbers)
+    hosts = sites.hosts[:, geometry.numbers[rigid]]
     filling = np.sum(hosts / hosts.sum(axis=0), axis=1)
 
     # Twice the lowest wavenumbers leaves enough directions to choose from, however small the cell.
@@ -171,8 +180,8 @@ def _strong_candidates(sites: Sites, frame: Frame, ratios: Array) -> tuple[Array
 
     candidates = []
     for reflection in chosen:
-        shell = _shell(frame.vectors, lengths[reflection] * ratios)
-        found = _intensities(frame.vectors, frame.positions[rigid], np.ones(len(rigid)), shell)
+        shell = _shell(geometry.vectors, lengths[reflection] * ratios)
+        found = _intensities(geometry.vectors, geometry.positions[rigid], np.ones(len(rigid)), shell)
         strongest = np.argsort(-found, kind='stable')[:N_STRONGEST]
         candidates.append(shell[strongest[found[strongest] > WEAKEST_INTENSITY * expected[reflection]]])
     return indices[chosen], candidates

@@ -20,7 +20,7 @@ EXACT = 5e-7
 FARTHEST = 1e6
 
 
-class _Structures(NamedTuple):
+class _PackedAtoms(NamedTuple):
     """Each structure's cell and number of atoms, and the atoms of all, end to end."""
 
     cells: Array
@@ -47,7 +47,7 @@ def read_ideal(lattice: Lattice, structures: Sequence[Atoms]) -> tuple[Structure
         return StructurePool.from_blocks(lattice, []), np.zeros(0)
     arrays = [structure.arrays for structure in structures]
     numbers = [entry['numbers'] for entry in arrays]
-    packed = _Structures(
+    packed = _PackedAtoms(
         cells=np.array([structure.cell.array for structure in structures]),
         sizes=np.fromiter(map(len, numbers), dtype=np.int64),
         positions=np.concatenate([entry['positions'] for entry in arrays], dtype=float),
@@ -70,7 +70,7 @@ def read_ideal(lattice: Lattice, structures: Sequence[Atoms]) -> tuple[Structure
 
 
 @compiled
-def _read(structures: _Structures, parent: _Parent) -> tuple[Array, Array, Array]:
+def _read(structures: _PackedAtoms, parent: _Parent) -> tuple[Array, Array, Array]:
     """Each structure's supercell, the occupations of all, and each one's deviation, infinite if it is off."""
     cells, sizes, positions, numbers = structures
     cell, inverse, basis, occupation_of = parent

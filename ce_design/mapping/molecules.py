@@ -14,13 +14,15 @@ from scipy.spatial.distance import cdist
 from ce_design._support.arrays import Array
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.species import Species
-from ce_design.mapping.cell_matching import Frame
+from ce_design.mapping.cell_matching import Geometry
 from ce_design.mapping.limits import MappingLimits
 from ce_design.mapping.relaxed import best_readings
 from ce_design.mapping.sites import get_sites
 
 # A bond holds up to this many times its length in the species. That takes in peroxide for O2, but no hydrogen bond.
 LONGEST_BOND = 1.3
+# An atom's role in its molecule takes in the atoms up to this many bonds away, which covers small adsorbates.
+ROLE_DEPTH = 3
 
 # A way to read a group of atoms: for each that takes a site, its index and icet's atomic number.
 Option = list[tuple[int, int]]
@@ -62,13 +64,13 @@ class Molecules:
             if own.element:
                 self._single_atoms[int(own.numbers[0])] = first
 
-    def collapse(self, structure: Atoms, frame: Frame, limits: MappingLimits) -> tuple[Array, Array]:
+    def collapse(self, structure: Atoms, geometry: Geometry, limits: MappingLimits) -> tuple[Array, Array]:
         """The atoms that stand on sites, and the first form of each one's species."""
         graph = self._graph(structure)
         choices = [self._options(structure, graph, group) for group in graph.groups]
         certain = [entry for options in choices if len(options) == 1 for entry in options[0]]
         doubtful = [options for options in choices if len(options) > 1]
-        chosen = self._settle_by_sites(frame, certain, doubtful, limits) if doubtful else []
+        chosen = self._settle_by_sites(geometry, certain, doubtful, limits) if doubtful else []
         atoms, numbers = np.array(sorted(certain + chosen)).T
         return atoms, numbers
 
@@ -86,7 +88,7 @@ class Molecules:
         # Each round folds the neighbours' roles into an atom's own, which tells HCO from COH.
         neighbours = np.split(bonds.indices, bonds.indptr[1:-1])
         roles = numbers
-        for _ in range(3):
+        for _ in range(ROLE_DEPTH):
             roles = [hash((role, *sorted(roles[k] for k in near))) for role, near in zip(roles, neighbours)]
         return Graph(list(groups.values()), roles)
 
@@ -106,21 +108,22 @@ class Molecules:
         return options
 
     def _settle_by_sites(
-        self, frame: Frame, certain: Option, doubtful: list[list[Option]], limits: MappingLimits
+        self, geometry: Geometry, certain: Option, doubtful: list[list[Option]], limits: MappingLimits
     ) -> Option:
         """Choose for each group the option that lies closest to sites, once the other atoms have placed the lattice.
 
         So the lower end of N2 is its anchor, and H on an oxygen of the support is no OH.
         """
-        known = certain or [entry for options in doubtful for entry in options[0]]
+        first_options = [entry for options in doubtful for entry in options[0]]
+        known = certain or first_options
         sites = get_sites(self._lattice, tuple(self.first_form), vacant_anywhere=True)
-        readings = best_readings(sites, frame.take(*np.array(known).T), limits)
+        readings = best_readings(sites, geometry.take(*np.array(known).T), limits)
         entries = sorted({entry for options in doubtful for option in options for entry in option})
         atoms, numbers = np.array(entries).T
 
-        best, least_total = [entry for options in doubtful for entry in options[0]], np.inf
+        best, least_total = first_options, np.inf
         for reading in readings:
-            displacements = sites.nearest(frame.positions[atoms] @ reading.transform + reading.shift, numbers)[2]
+            displacements = sites.nearest(geometry.positions[atoms] @ reading.transform + reading.shift, numbers)[2]
             distance_of = dict(zip(entries, np.linalg.norm(displacements, axis=1)))
             chosen, total = [], 0.0
             for options in doubtful:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ce_design._support.arrays import Array
-from ce_design.mapping.cell_matching import Frame
+from ce_design.mapping.cell_matching import Geometry
 from ce_design.mapping.sites import Sites, open_axes
 
 # The weight of a change of scale in the misfit. It counts less than a change of shape, since every alloy has one.
@@ -19,6 +19,8 @@ LAYER_SPREADS = np.linspace(-0.15, 0.15, 7)
 WIRE_TURNS = np.radians(np.arange(0, 360, 6))
 # This many atoms are each tried on every site that takes them, since any one may be far displaced.
 N_ANCHORS = 3
+# The trace of a placement's rotation is 3 without any turn, and 1 for a slab upside down. This allows about 30°.
+UNTURNED_TRACE = 2.7
 # How many placements are handled at once.
 BATCH_SIZE = 4096
 # How far a distance in a particle may differ from that between the sites, as a share of their spacing.
@@ -60,12 +62,13 @@ class Placements:
         return np.sum(self.shapes**2, axis=-1) + SCALE_WEIGHT**2 * (self.dilations**2 + self.spreads**2)
 
 
-def on_supercells(sites: Sites, frame: Frame, supercells: Array, strain: float) -> Placements:
+def on_supercells(sites: Sites, geometry: Geometry, supercells: Array, strain: float) -> Placements:
     """The placements on these supercells that change the shape by at most ``strain``, mildest first, unshifted."""
-    lattice, n_periodic = sites.lattice, len(frame.vectors)
+    lattice = sites.lattice
+    n_periodic = len(geometry.vectors)
     matrices = np.tile(np.eye(3, dtype=np.int64), (len(supercells), 1, 1))
     matrices[np.ix_(np.arange(len(supercells)), lattice.periodic, lattice.periodic)] = supercells
-    transforms = np.linalg.pinv(frame.vectors) @ (matrices[:, lattice.periodic] @ lattice.cell)
+    transforms = np.linalg.pinv(geometry.vectors) @ (matrices[:, lattice.periodic] @ lattice.cell)
     stretches = np.log(np.linalg.svd(transforms, compute_uv=False)[:, :n_periodic])
     dilations = stretches.mean(axis=1)
     shapes = stretches - dilations[:, None]
@@ -73,13 +76,13 @@ def on_supercells(sites: Sites, frame: Frame, supercells: Array, strain: float) 
     placements = Placements(matrices, transforms, np.zeros((len(matrices), 3)), shapes, dilations, zeros)
     placements = placements[np.abs(shapes).max(axis=1) <= strain]
     if n_periodic < 3:
-        placements = _orient_open_directions(sites, frame, placements)
+        placements = _orient_open_directions(sites, geometry, placements)
     return placements[np.argsort(placements.distortions, kind='stable')]
 
 
-def _orient_open_directions(sites: Sites, frame: Frame, placements: Placements) -> Placements:
+def _orient_open_directions(sites: Sites, geometry: Geometry, placements: Placements) -> Placements:
     """Add what the cell leaves open: which way up a slab lies and how thick it is, or how a wire is turned."""
-    own_axes = open_axes(frame.vectors)
+    own_axes = open_axes(geometry.vectors)
     if len(own_axes) == 1:
         spreads = np.repeat(LAYER_SPREADS, 2)
         maps = (np.tile([1, -1], len(LAYER_SPREADS)) * np.exp(spreads))[:, None, None]
@@ -96,25 +99,24 @@ def _orient_open_directions(sites: Sites, frame: Frame, placements: Placements) 
     return replace(placements, transforms=placements.transforms + across, spreads=spreads[variants])
 
 
-def at_own_origin(sites: Sites, frame: Frame, placements: Placements) -> Placements:
+def at_own_origin(sites: Sites, geometry: Geometry, placements: Placements) -> Placements:
     """Those placements that leave the structure where it is."""
-    # The trace is 3 without any turn, and 1 for a slab upside down.
     traces = np.trace(placements.transforms, axis1=1, axis2=2) / np.exp(placements.dilations)
-    placements = placements[traces > 2.7]
-    centre = frame.positions.mean(axis=0)
+    placements = placements[traces > UNTURNED_TRACE]
+    centre = geometry.positions.mean(axis=0)
     lost_height = (centre - centre @ placements.transforms) @ sites.open_axes.T @ sites.open_axes
     return replace(placements, shifts=lost_height)
 
 
-def at_any_origin(sites: Sites, frame: Frame, placements: Placements) -> Iterator[Placements]:
+def at_any_origin(sites: Sites, geometry: Geometry, placements: Placements) -> Iterator[Placements]:
     """In batches, each placement with each shift that puts an anchor atom on a site that takes it."""
-    n_hosts = sites.hosts.sum(axis=0)[frame.numbers]
+    n_hosts = sites.hosts.sum(axis=0)[geometry.numbers]
     anchors = np.argsort(n_hosts, kind='stable')[:N_ANCHORS]
-    targets, which = np.nonzero(sites.hosts[:, frame.numbers[anchors]])
+    targets, which = np.nonzero(sites.hosts[:, geometry.numbers[anchors]])
     step = max(1, BATCH_SIZE // len(targets))
     for start in range(0, len(placements), step):
         batch = placements[start : start + step]
-        shifts = sites.positions[targets] - frame.positions[anchors[which]] @ batch.transforms
+        shifts = sites.positions[targets] - geometry.positions[anchors[which]] @ batch.transforms
         yield replace(batch[np.repeat(np.arange(len(batch)), len(targets))], shifts=shifts.reshape(-1, 3))
 
 
@@ -124,19 +126,19 @@ def particle_placements(transforms: Array, shifts: Array, spreads: Array) -> Pla
     return Placements(matrices, transforms, shifts, np.zeros((len(shifts), 1)), np.zeros(len(shifts)), spreads)
 
 
-def turned_particles(sites: Sites, frame: Frame, dilation: float) -> Iterator[Placements]:
+def turned_particles(sites: Sites, geometry: Geometry, dilation: float) -> Iterator[Placements]:
     """In batches, the placements that put a wide triangle of a particle's atoms on a similar triangle of sites."""
-    rigid = sites.rigid_atoms(frame.numbers)
+    rigid = sites.rigid_atoms(geometry.numbers)
     if len(rigid) < 2:
         return
-    usable = np.flatnonzero(sites.hosts[:, frame.numbers[rigid]].any(axis=1))
+    usable = np.flatnonzero(sites.hosts[:, geometry.numbers[rigid]].any(axis=1))
     points = sites.positions[usable]
     radii = np.linalg.norm(points - points.mean(axis=0), axis=1)
-    arms = frame.positions[rigid] - frame.positions[rigid].mean(axis=0)
+    arms = geometry.positions[rigid] - geometry.positions[rigid].mean(axis=0)
     corners = _wide_triangle(arms)
-    triangle = frame.positions[rigid[corners]]
+    triangle = geometry.positions[rigid[corners]]
     edges = cdist(triangle, triangle)
-    takes = sites.hosts[usable][:, frame.numbers[rigid[corners]]].T
+    takes = sites.hosts[usable][:, geometry.numbers[rigid[corners]]].T
     slack = DISTANCE_SLACK * sites.spacings[usable].mean()
     off_centre, scale_range = _room_for_vacancies(radii, arms)
     scale_range = np.clip(scale_range, np.exp(-dilation), np.exp(dilation))
@@ -155,7 +157,7 @@ def turned_particles(sites: Sites, frame: Frame, dilation: float) -> Iterator[Pl
         rows, thirds = np.nonzero(fits)
         targets = points[np.column_stack([np.full(len(rows), first), seconds[rows], thirds])]
         placements = _onto_triangles(triangle, targets, scales[rows, 0])
-        centres = frame.positions[rigid].mean(axis=0) @ placements.transforms + placements.shifts
+        centres = geometry.positions[rigid].mean(axis=0) @ placements.transforms + placements.shifts
         yield placements[np.linalg.norm(centres - points.mean(axis=0), axis=1) <= off_centre + slack]
 
 

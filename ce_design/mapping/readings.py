@@ -6,10 +6,10 @@ import numpy as np
 
 from ce_design._support.arrays import Array
 from ce_design.lattice.supercells import count_cells, hermite_normal_form, locate_points
-from ce_design.mapping.cell_matching import Frame
+from ce_design.mapping.cell_matching import Geometry
 from ce_design.mapping.limits import MappingLimits, Relaxation
 from ce_design.mapping.placements import SCALE_WEIGHT, Placements
-from ce_design.mapping.sites import Pairs, Sites
+from ce_design.mapping.sites import NeighbourPairs, Sites
 
 # How often the atoms are assigned to sites and the placement is refitted to them, at most.
 MAX_REFITS = 5
@@ -69,14 +69,16 @@ class Reading:
         return Relaxation(float(distances.max()), float(np.sqrt(np.mean(distances**2))), self.strain, self.dilation)
 
 
-def read(sites: Sites, frame: Frame, placement: Placements, unmoved: bool) -> Reading:
+def read(sites: Sites, geometry: Geometry, placement: Placements, unmoved: bool) -> Reading:
     """Assign the atoms to sites, starting from one placement; ``unmoved`` says that it leaves them where they are."""
     n_basis = len(sites.lattice)
-    spacings = sites.element_spacings[frame.numbers]
-    start = frame.positions @ placement.transforms + placement.shifts
-    points, transform, spread = start, placement.transforms, float(placement.spreads)
+    spacings = sites.element_spacings[geometry.numbers]
+    start = geometry.positions @ placement.transforms + placement.shifts
+    points = start
+    transform = placement.transforms
+    spread = float(placement.spreads)
     for _ in range(MAX_REFITS):
-        basis_sites, cells, displacements = sites.nearest(points, frame.numbers)
+        basis_sites, cells, displacements = sites.nearest(points, geometry.numbers)
         targets = points - displacements
         # Adsorbates that all move one way must not take the surface with them.
         fixed = sites.framework[basis_sites] | sites.lattice.periodic.all()
@@ -84,7 +86,9 @@ def read(sites: Sites, frame: Frame, placement: Placements, unmoved: bool) -> Re
         correction, stretch = _refit(sites, points[fixed], targets[fixed], spread, spacings.mean())
         refitted = (points - points[fixed].mean(axis=0)) @ correction + targets[fixed].mean(axis=0)
         step = np.abs(refitted - points).max()
-        points, transform, spread = refitted, transform @ correction, spread + stretch
+        points = refitted
+        transform = transform @ correction
+        spread += stretch
         if step < CONVERGED:
             break
     displacements = points - targets
@@ -92,7 +96,7 @@ def read(sites: Sites, frame: Frame, placement: Placements, unmoved: bool) -> Re
     hnf = hermite_normal_form(placement.matrices)
     atom_sites = _site_indices(hnf, basis_sites, cells, n_basis)
     occupation = np.tile(sites.occupation_of[:, 0], count_cells(hnf))
-    occupation[atom_sites] = sites.occupation_of[basis_sites, frame.numbers]
+    occupation[atom_sites] = sites.occupation_of[basis_sites, geometry.numbers]
     n_flaws = len(atom_sites) - len(set(atom_sites.tolist())) + int(np.sum(occupation < 0))
 
     # A flaw weighs as much as an atom that has moved by a whole spacing.
@@ -105,7 +109,7 @@ def read(sites: Sites, frame: Frame, placement: Placements, unmoved: bool) -> Re
         atom_sites=atom_sites,
         displacements=displacements,
         transform=transform,
-        shift=points[0] - frame.positions[0] @ transform,
+        shift=points[0] - geometry.positions[0] @ transform,
         strain=float(np.abs(placement.shapes).max()),
         dilation=-float(placement.dilations if sites.lattice.periodic.any() else spread),
         n_flaws=n_flaws,
@@ -137,7 +141,7 @@ def _site_indices(hnf: Array, basis_sites: Array, cells: Array, n_basis: int) ->
     return np.ravel_multi_index((*cells.T, basis_sites), (*np.diag(hnf), n_basis))
 
 
-def find_fault(sites: Sites, frame: Frame, reading: Reading, limits: MappingLimits) -> str | None:
+def find_fault(sites: Sites, geometry: Geometry, reading: Reading, limits: MappingLimits) -> str | None:
     """Say which measure of a reading is past its limit, if any is."""
     spacings = sites.spacings[reading.atom_sites % len(sites.lattice)]
     distances = np.linalg.norm(reading.displacements, axis=1)
@@ -147,14 +151,14 @@ def find_fault(sites: Sites, frame: Frame, reading: Reading, limits: MappingLimi
     rms_share = np.sqrt(np.mean(shares**2))
 
     if reading.n_flaws:
-        return _describe_flaw(sites, frame, reading)
+        return _describe_flaw(sites, geometry, reading)
     if reading.strain > limits.strain:
         return _past_limit(f'its shape changes by {reading.strain:.3f}', 'strain', limits)
     if abs(reading.dilation) > limits.dilation:
         return _past_limit(f'its scale changes by {reading.dilation:.3f}', 'dilation', limits)
     if shares[worst] > limits.displacement:
         moved = f'{distances[worst]:.2f} Å from its site, or {shares[worst]:.3f} of the spacing there'
-        return _past_limit(f'{_name_atom(sites, frame, worst)} lies {moved}', 'displacement', limits)
+        return _past_limit(f'{_name_atom(sites, geometry, worst)} lies {moved}', 'displacement', limits)
     if rms_share > limits.rms_displacement:
         moved = f'{rms:.2f} Å RMS from their sites, or {rms_share:.3f} of the spacing'
         return _past_limit(f'its atoms lie {moved}', 'rms_displacement', limits)
@@ -188,24 +192,23 @@ def _past_limit(finding: str, name: str, limits: MappingLimits) -> str:
     return f'{finding}, and `limits` allows {name}={getattr(limits, name):g}'
 
 
-def _name_atom(sites: Sites, frame: Frame, atom: int) -> str:
-    species = sites.lattice.species_of[frame.numbers[atom]]
-    return f'the {species.element or species.label} at {frame.positions[atom].round(2).tolist()} Å'
+def _name_atom(sites: Sites, geometry: Geometry, atom: int) -> str:
+    species = sites.lattice.species_of[geometry.numbers[atom]]
+    return f'the {species.element or species.label} at {geometry.positions[atom].round(2).tolist()} Å'
 
 
-def _describe_flaw(sites: Sites, frame: Frame, reading: Reading) -> str:
+def _describe_flaw(sites: Sites, geometry: Geometry, reading: Reading) -> str:
     shared = np.bincount(reading.atom_sites)[reading.atom_sites] > 1
     if not shared.any():
         site = np.argmax(reading.occupation < 0) % len(sites.lattice)
         return f'a site of {"/".join(sites.lattice.symbols[site])} is empty, and allows no vacancy'
     distances = np.linalg.norm(reading.displacements, axis=1)
     atom = int(np.argmax(distances * shared))
-    return (
-        f'{_name_atom(sites, frame, atom)} has no site of its own; it lies {distances[atom]:.2f} Å from an occupied one'
-    )
+    name = _name_atom(sites, geometry, atom)
+    return f'{name} has no site of its own; it lies {distances[atom]:.2f} Å from an occupied one'
 
 
-def _typical_stretch(sites: Sites, reading: Reading, pairs: Pairs) -> float:
+def _typical_stretch(sites: Sites, reading: Reading, pairs: NeighbourPairs) -> float:
     """The median, over the atoms that have such pairs, of the growth of each one's most stretched pair."""
     stretches = _stretches(sites, reading, pairs)
     largest = np.full((len(stretches), len(sites.lattice)), np.nan)
@@ -215,7 +218,7 @@ def _typical_stretch(sites: Sites, reading: Reading, pairs: Pairs) -> float:
     return 0.0 if np.isnan(by_atom).all() else float(np.nanmedian(by_atom))
 
 
-def _stretches(sites: Sites, reading: Reading, pairs: Pairs) -> Array:
+def _stretches(sites: Sites, reading: Reading, pairs: NeighbourPairs) -> Array:
     """By primitive cell and pair, the relative growth of a distance without the change of scale; 0 at a vacancy."""
     n_basis = len(sites.lattice)
     displacements = np.full((len(reading.occupation), 3), np.nan)

@@ -15,7 +15,7 @@ from ce_design._support.arrays import Array
 from ce_design.lattice.equivalence import structure_keys
 from ce_design.lattice.pool import StructurePool
 from ce_design.mapping.cell_matching import (
-    Frame,
+    Geometry,
     aligned_supercells,
     count_primitive_cells,
     rotated_supercells,
@@ -34,7 +34,8 @@ from ce_design.mapping.readings import Reading, find_fault, read
 from ce_design.mapping.sites import Sites
 
 # A second reading is a rival if its misfit is within this factor, plus this margin, of the best.
-RIVAL_FACTOR, RIVAL_MARGIN = 1.15, 2e-3
+RIVAL_FACTOR = 1.15
+RIVAL_MARGIN = 2e-3
 # So is one that differs by no more than the usual strain, unless its misfit is this many times the best.
 UNRELAXED_FACTOR = 2.0
 # A structure that fits this well where it is needs no search of other orientations.
@@ -44,29 +45,32 @@ USUAL_STRAIN = 0.08
 # The search goes this far past the limit on strain, which takes in bcc for fcc, to say what a refused cell needs.
 STRAIN_MARGIN = 0.07
 # Placements are screened with this many atoms, whose squared displacements may be this many times the average.
-N_PROBES, PROBE_EXCESS = 16, 2.0
+N_PROBES = 16
+PROBE_EXCESS = 2.0
 # These bound the time and memory of one structure: its size, and the placements screened, and read per pass.
-MAX_ATOMS, MAX_SITES = 5000, 50_000
-MAX_SCREENED, MAX_READ = 150_000, 400
+MAX_ATOMS = 5000
+MAX_SITES = 50_000
+MAX_SCREENED = 150_000
+MAX_READ = 400
 
 
-def map_relaxed(sites: Sites, frame: Frame, limits: MappingLimits, hint: StructurePool | None = None) -> Reading:
+def map_relaxed(sites: Sites, geometry: Geometry, limits: MappingLimits, hint: StructurePool | None = None) -> Reading:
     """Return the reading that a structure stands for. Of equally good readings, that of ``hint`` wins.
 
     The structure holds no vacancies, and only atomic numbers that some site takes. A ValueError's text completes
     'Structure i: …'.
     """
-    return _search(sites, frame, limits).decide(hint)
+    return _search(sites, geometry, limits).decide(hint)
 
 
-def best_readings(sites: Sites, frame: Frame, limits: MappingLimits) -> list[Reading]:
+def best_readings(sites: Sites, geometry: Geometry, limits: MappingLimits) -> list[Reading]:
     """The best reading of a structure and its rivals, whether or not they are within the limits."""
-    return _search(sites, frame, limits).rivals()
+    return _search(sites, geometry, limits).rivals()
 
 
-def _search(sites: Sites, frame: Frame, limits: MappingLimits) -> '_Search':
-    sizes = _plausible_sizes(sites, frame, limits)
-    search = _Search(sites, frame, limits)
+def _search(sites: Sites, geometry: Geometry, limits: MappingLimits) -> '_Search':
+    sizes = _plausible_sizes(sites, geometry, limits)
+    search = _Search(sites, geometry, limits)
     if sites.lattice.periodic.any():
         search.try_supercells(sizes)
     else:
@@ -74,20 +78,20 @@ def _search(sites: Sites, frame: Frame, limits: MappingLimits) -> '_Search':
     return search
 
 
-def _plausible_sizes(sites: Sites, frame: Frame, limits: MappingLimits) -> range:
+def _plausible_sizes(sites: Sites, geometry: Geometry, limits: MappingLimits) -> range:
     """The numbers of primitive cells that both the atoms and the volume allow."""
-    fewest, most = _sizes_for_atoms(sites, frame.numbers)
-    species = [sites.lattice.species_of[number] for number in frame.numbers.tolist()]
+    fewest, most = _sizes_for_atoms(sites, geometry.numbers)
+    species = [sites.lattice.species_of[number] for number in geometry.numbers.tolist()]
     counts = Counter(own.element or own.label for own in species)
     content = ', '.join(f'{count} {name}' for name, count in sorted(counts.items()))
-    n_periodic = len(frame.vectors)
+    n_periodic = len(geometry.vectors)
     if n_periodic == 0:
         if not fewest <= 1 <= most:
             raise ValueError(f'the sites of the particle cannot hold its {content}; check them')
         return range(1, 2)
     if fewest > most:
         raise ValueError(f'it is off the lattice: no supercell holds its {content}; check them')
-    volume = count_primitive_cells(sites.lattice, frame.vectors)
+    volume = count_primitive_cells(sites.lattice, geometry.vectors)
     leeway = np.exp(n_periodic * limits.dilation)
     sizes = range(max(fewest, int(np.ceil(volume / leeway))), int(min(most, volume * leeway)) + 1)
     if not sizes:
@@ -120,11 +124,11 @@ def _sizes_for_atoms(sites: Sites, numbers: Array) -> tuple[int, int]:
 class _Search:
     """The readings of one structure that have been found so far."""
 
-    def __init__(self, sites: Sites, frame: Frame, limits: MappingLimits) -> None:
+    def __init__(self, sites: Sites, geometry: Geometry, limits: MappingLimits) -> None:
         self._sites = sites
-        self._frame = frame
+        self._geometry = geometry
         self._limits = limits
-        self._probes = np.random.default_rng(0).permutation(len(frame.numbers))[:N_PROBES]
+        self._probes = np.random.default_rng(0).permutation(len(geometry.numbers))[:N_PROBES]
         self._readings: list[Reading] = []
         self._least_misfit = np.inf
         self._estimate_of_best = np.inf
@@ -134,16 +138,16 @@ class _Search:
 
     def try_supercells(self, sizes: range) -> None:
         """Search a crystal, slab or wire: first as it lies, then in any orientation."""
-        sites, frame = self._sites, self._frame
+        sites, geometry = self._sites, self._geometry
         widest = self._limits.strain + STRAIN_MARGIN
-        aligned = aligned_supercells(sites.lattice, frame.vectors, sizes)
-        if self._try_unturned(on_supercells(sites, frame, aligned, widest)):
+        aligned = aligned_supercells(sites.lattice, geometry.vectors, sizes)
+        if self._try_unturned(on_supercells(sites, geometry, aligned, widest)):
             return
         for strain in (min(USUAL_STRAIN, widest), widest):
             # No rival is strained by more than its misfit.
             reach = min(strain, _rival_limit(self._least_misfit))
-            placements = on_supercells(sites, frame, rotated_supercells(sites, frame, sizes, reach), reach)
-            self._try(at_any_origin(sites, frame, placements))
+            placements = on_supercells(sites, geometry, rotated_supercells(sites, geometry, sizes, reach), reach)
+            self._try(at_any_origin(sites, geometry, placements))
             if _rival_limit(self._least_misfit) <= strain:
                 break
 
@@ -151,12 +155,12 @@ class _Search:
         """Search a particle: first as it lies, then in any orientation."""
         unturned = particle_placements(np.eye(3)[None], np.zeros((1, 3)), np.zeros(1))
         if not self._try_unturned(unturned):
-            self._try(turned_particles(self._sites, self._frame, self._limits.dilation + STRAIN_MARGIN))
+            self._try(turned_particles(self._sites, self._geometry, self._limits.dilation + STRAIN_MARGIN))
 
     def _try_unturned(self, placements: Placements) -> bool:
         """Read these placements at any origin, and say whether the structure fits well at its own."""
-        self._try([at_own_origin(self._sites, self._frame, placements)], unmoved=True)
-        self._try(at_any_origin(self._sites, self._frame, placements))
+        self._try([at_own_origin(self._sites, self._geometry, placements)], unmoved=True)
+        self._try(at_any_origin(self._sites, self._geometry, placements))
         return any(r.in_place and r.misfit < GOOD_MISFIT and not r.n_flaws for r in self.rivals())
 
     def _try(self, batches: Iterable[Placements], unmoved: bool = False) -> None:
@@ -190,7 +194,7 @@ class _Search:
         return estimate <= _rival_limit(max(self._least_misfit, self._estimate_of_best))
 
     def _read(self, placement: Placements, estimate: float, unmoved: bool) -> None:
-        reading = read(self._sites, self._frame, placement, unmoved)
+        reading = read(self._sites, self._geometry, placement, unmoved)
         if _rival_limit(reading.misfit) < self._least_misfit:
             self._estimate_of_best = estimate
         self._least_misfit = min(self._least_misfit, reading.misfit)
@@ -199,8 +203,8 @@ class _Search:
 
     def _estimate_misfits(self, batch: Placements) -> Array:
         """A low estimate of each placement's misfit, from the probe atoms."""
-        numbers = self._frame.numbers[self._probes]
-        points = self._frame.positions[self._probes] @ batch.transforms + batch.shifts[:, None]
+        numbers = self._geometry.numbers[self._probes]
+        points = self._geometry.positions[self._probes] @ batch.transforms + batch.shifts[:, None]
         displacements = self._sites.nearest(points, numbers)[2]
         displacements -= displacements.mean(axis=1, keepdims=True)
         squares = np.sum(displacements**2, axis=2) / self._sites.element_spacings[numbers] ** 2
@@ -212,7 +216,7 @@ class _Search:
         return sorted(rivals, key=lambda reading: (not reading.in_place, reading.misfit))
 
     def _fault(self, reading: Reading) -> str | None:
-        return find_fault(self._sites, self._frame, reading, self._limits)
+        return find_fault(self._sites, self._geometry, reading, self._limits)
 
     def decide(self, hint: StructurePool | None) -> Reading:
         """The reading that the structure stands for."""

@@ -17,15 +17,16 @@ from ce_design.lattice.lattice import Lattice
 ROOM_OF_ALTERNATIVES = 2.4
 # A rare site is far from its like, yet its atom is held by its bonds. So a spacing is at most this many bond
 # lengths (the edge of a tetrahedron has 1.63), or this many Å where the nearest site is too close for a bond.
-MAX_SPACING_IN_BONDS, ORDINARY_SPACING = 1.65, 3.0
+MAX_SPACING_IN_BONDS = 1.65
+ORDINARY_SPACING = 3.0
 # Sites count as neighbours up to this many times the shortest distance, which leaves out the second shell of bcc.
 NEIGHBOUR_SHELL = 1.1
 # That shell lies at 1.15, and so within this many.
 CLOSE_SECOND_SHELL = 1.2
 
 
-class Pairs(NamedTuple):
-    """Pairs of neighbours: a basis site, its neighbour as (basis site, x, y, z), and their vector."""
+class NeighbourPairs(NamedTuple):
+    """NeighbourPairs of neighbours: a basis site, its neighbour as (basis site, x, y, z), and their vector."""
 
     starts: Array
     ends: Array
@@ -112,7 +113,7 @@ class Sites:
         return self.never_vacant if self.never_vacant.any() else np.ones(len(self.lattice), dtype=bool)
 
     @cached_property
-    def bonds(self) -> Pairs:
+    def bonds(self) -> NeighbourPairs:
         """The pairs of sites that are each among the other's nearest. An atom with alternatives has no fixed bonds."""
         reach = NEIGHBOUR_SHELL * np.array([distances.min() for _, distances, _ in self._surroundings()])
         reach = np.where(np.isfinite(reach) & ~self._has_alternatives, reach, 0)
@@ -122,7 +123,7 @@ class Sites:
         )
 
     @cached_property
-    def sublattice_neighbours(self) -> Pairs:
+    def sublattice_neighbours(self) -> NeighbourPairs:
         """The pairs of nearest sites in the framework that take the same element."""
         neighbours = []
         for site, distances, alike in self._surroundings():
@@ -132,7 +133,7 @@ class Sites:
         return self._pairs(neighbours)
 
     @cached_property
-    def close_second_neighbours(self) -> Pairs:
+    def close_second_neighbours(self) -> NeighbourPairs:
         """The like sites of the framework that are hardly farther apart than its nearest ones, as in bcc."""
         neighbours = []
         for site, distances, alike in self._surroundings():
@@ -148,14 +149,14 @@ class Sites:
         # It takes three points to fix an orientation.
         return np.flatnonzero(rigid) if rigid.sum() >= 3 else np.arange(len(numbers))
 
-    def _pairs(self, partners: Iterable[Array]) -> Pairs:
+    def _pairs(self, partners: Iterable[Array]) -> NeighbourPairs:
         """The pairs that these masks give: one for each site, over the images."""
         listed = [np.flatnonzero(mask) for mask in partners]
         starts = np.repeat(np.arange(len(listed)), [len(images) for images in listed])
         images = np.concatenate(listed)
         cells = self._image_cells[images] - self._image_cells[starts]
         ends = np.column_stack([self._image_sites[images], cells])
-        return Pairs(starts, ends, self._images[images] - self._images[starts])
+        return NeighbourPairs(starts, ends, self._images[images] - self._images[starts])
 
     def _cells_of(self, points: Array) -> Array:
         """The lattice vector, as three integers, that takes each point out of the reduced cell."""

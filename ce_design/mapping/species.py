@@ -15,9 +15,10 @@ from ce_design._support.arrays import Array
 from ce_design.lattice.equivalence import ID_KEY, structure_ids, structure_keys
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.pool import StructurePool
+from ce_design.lattice.real_atoms import get_results
 from ce_design.lattice.species import Species
 from ce_design.lattice.supercells import rotate_hnf
-from ce_design.mapping.cell_matching import Frame, periodic_frame
+from ce_design.mapping.cell_matching import Geometry, read_geometry, without_vacancies
 from ce_design.mapping.ideal import ON_LATTICE, read_ideal
 from ce_design.mapping.limits import MappingLimits
 from ce_design.mapping.molecules import Molecules
@@ -85,25 +86,27 @@ def match_real_atoms(lattice: Lattice, structure: Atoms, hint: Atoms | None, lim
     """Map a structure of real atoms onto a lattice with stand-ins."""
     molecules = _get_molecules(lattice)
     present = np.flatnonzero(structure.numbers)
-    bare = Atoms(structure.numbers[present], structure.positions[present], cell=structure.cell, pbc=structure.pbc)
-    frame = periodic_frame(lattice, bare)
-    on_sites, first_forms = molecules.collapse(bare, frame, limits)
-    forms = _Forms(lattice, molecules.first_form, frame.take(on_sites, first_forms), present[on_sites], limits)
+    bare = without_vacancies(structure)
+    geometry = read_geometry(lattice, bare)
+    on_sites, first_forms = molecules.collapse(bare, geometry, limits)
+    forms = _Forms(lattice, molecules.first_form, geometry.take(on_sites, first_forms), present[on_sites], limits)
     return forms.resolve(structure, hint)
 
 
 class _Forms:
     """A structure whose atoms are known up to their valence or spin, and the ways to tell those."""
 
-    def __init__(self, lattice: Lattice, first_form: Array, frame: Frame, atoms: Array, limits: MappingLimits) -> None:
+    def __init__(
+        self, lattice: Lattice, first_form: Array, geometry: Geometry, atoms: Array, limits: MappingLimits
+    ) -> None:
         self._lattice = lattice
         self._first_form = first_form
-        self._frame = frame
+        self._geometry = geometry
         self._atoms = atoms
         self._limits = limits
         self._sites = get_sites(lattice, tuple(first_form))
         # For each first form of the structure that has others, all of them.
-        alike = {first: np.flatnonzero(first_form == first).tolist() for first in set(frame.numbers.tolist())}
+        alike = {first: np.flatnonzero(first_form == first).tolist() for first in set(geometry.numbers.tolist())}
         self._open = {first: forms for first, forms in alike.items() if len(forms) > 1}
 
     def resolve(self, structure: Atoms, hint: Atoms | None) -> Match:
@@ -116,7 +119,7 @@ class _Forms:
                 return match
 
         expected = None if started_from is None else self._in_first_forms(started_from)
-        reading = map_relaxed(self._sites, self._frame, self._limits, expected)
+        reading = map_relaxed(self._sites, self._geometry, self._limits, expected)
         if self._sites_tell(reading):
             return Match(as_pool(self._sites, [reading]), reading, self._atoms)
         if hint is not None and started_from is not None:
@@ -131,13 +134,13 @@ class _Forms:
 
     def _with_numbers(self, numbers: Array, hint: StructurePool | None) -> Match:
         sites = get_sites(self._lattice)
-        reading = map_relaxed(sites, self._frame._replace(numbers=numbers), self._limits, hint)
+        reading = map_relaxed(sites, self._geometry._replace(numbers=numbers), self._limits, hint)
         return Match(as_pool(sites, [reading]), reading, self._atoms)
 
     def _by_moments(self, moments: Array, hint: StructurePool | None) -> Match | None:
-        numbers = self._frame.numbers.copy()
+        numbers = self._geometry.numbers.copy()
         for first, forms in self._open.items():
-            members = self._frame.numbers == first
+            members = self._geometry.numbers == first
             told = _tell_by_moments([self._lattice.species_of[z] for z in forms], moments[self._atoms[members]])
             if told is None:
                 return None
@@ -157,7 +160,7 @@ class _Forms:
     def _sites_tell(self, reading: Reading) -> bool:
         """Whether each atom's site takes only one form of it."""
         taken = self._lattice.numbers[reading.atom_sites % len(self._lattice)]
-        is_form = (taken > 0) & (self._first_form[taken] == self._frame.numbers[:, None])
+        is_form = (taken > 0) & (self._first_form[taken] == self._geometry.numbers[:, None])
         return bool(np.all(is_form.sum(axis=1) == 1))
 
     def _in_first_forms(self, ideal: StructurePool) -> StructurePool:
@@ -172,10 +175,10 @@ class _Forms:
             return Match(started_from, reading, self._atoms)
 
         # Atoms have changed places. The id still tells the valence of an element that had only one.
-        numbers = self._frame.numbers.copy()
+        numbers = self._geometry.numbers.copy()
         for first, forms in self._open.items():
             had = hint.numbers[np.isin(hint.numbers, forms)]
-            members = self._frame.numbers == first
+            members = self._geometry.numbers == first
             if len(set(had)) != 1 or len(had) != members.sum():
                 raise ValueError(self._explain('it is no longer the arrangement of its id', structure))
             numbers[members] = had
@@ -204,7 +207,7 @@ class _Forms:
         if moments is None and not _has_moments(structure):
             return f'{start} it has no magnetic moments'
         moments = structure.get_initial_magnetic_moments() if moments is None else moments
-        found = _sizes(moments[self._atoms[np.isin(self._frame.numbers, list(self._open))]])
+        found = _sizes(moments[self._atoms[np.isin(self._geometry.numbers, list(self._open))]])
         expected = ', '.join(f'{own.magnetic_moments[0]:g}' for own in species if own.magnetic_moments is not None)
         return (
             f'{start} its moments ({found.min():.2f} to {found.max():.2f} μB) show no clear arrangement of the '
@@ -226,7 +229,9 @@ def _tell_by_moments(forms: list[Species], moments: Array) -> Array | None:
         is_clear = np.all(np.abs(moments) > LEAST_SPIN)
         return np.argmax(np.outer(moments, expected), axis=1) if is_clear else None
 
-    gaps = np.abs(expected[:, None] - expected + np.diag(np.full(len(forms), np.inf))).min(axis=1)
+    differences = np.abs(expected[:, None] - expected)
+    np.fill_diagonal(differences, np.inf)
+    gaps = differences.min(axis=1)
     told = np.argmin(np.abs(moments[:, None] - expected), axis=1)
     is_near = np.abs(moments - expected[told]) < CLEAR_MOMENT * gaps[told]
     is_uniform = [np.ptp(moments[told == form]) < MOMENT_SPREAD * gaps[form] for form in set(told)]
@@ -240,7 +245,7 @@ def _sizes(moments: Array) -> Array:
 
 def _calculated_moments(structure: Atoms) -> Array | None:
     """The moments that a calculator holds already; none is ever started."""
-    moments = getattr(structure.calc, 'results', {}).get('magmoms')
+    moments = get_results(structure).get('magmoms')
     return None if moments is None or len(moments) != len(structure) else np.asarray(moments, dtype=float)
 
 

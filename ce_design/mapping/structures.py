@@ -14,7 +14,7 @@ from ce_design._support.progress import progress_bar
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.pool import StructurePool
 from ce_design.lattice.site_settings import build_constraints, read_settings
-from ce_design.mapping.cell_matching import periodic_frame
+from ce_design.mapping.cell_matching import read_geometry, without_vacancies
 from ce_design.mapping.ideal import EXACT, FARTHEST, ON_LATTICE, read_ideal
 from ce_design.mapping.limits import MappingLimits, Relaxation, check_limits
 from ce_design.mapping.relaxed import MAX_ATOMS, as_pool, map_relaxed
@@ -157,8 +157,8 @@ def _map_one(lattice: Lattice, structure: Atoms, hint: Atoms | None, limits: Map
         return match_real_atoms(lattice, structure, hint, limits)
 
     sites = get_sites(lattice)
-    bare = Atoms(structure.numbers[present], structure.positions[present], cell=structure.cell, pbc=structure.pbc)
-    reading = map_relaxed(sites, periodic_frame(lattice, bare), limits, read_hint(lattice, hint))
+    geometry = read_geometry(lattice, without_vacancies(structure))
+    reading = map_relaxed(sites, geometry, limits, read_hint(lattice, hint))
     return Match(as_pool(sites, [reading]), reading, present)
 
 

@@ -12,20 +12,21 @@ from ce_design.fitting.values import Entry, structure_entries
 from ce_design.io.database import connect
 from ce_design.io.outputs.optimizers import as_relaxation
 from ce_design.io.outputs.readers import find_reader
-from ce_design.io.outputs.runs import Limits, Run, find_problem, get_results
+from ce_design.io.outputs.runs import ConvergenceLimits, Run, find_problem
+from ce_design.lattice.real_atoms import get_results
 
 # How much of a library's error is quoted.
 LONGEST_REASON = 200
 
 
-class Contents(NamedTuple):
+class FileContents(NamedTuple):
     """The entries of a file, and the run if the file holds one calculation."""
 
     entries: list[Entry]
     run: Run | None = None
 
 
-def read_file(path: Path, limits: Limits, has_id: bool) -> Contents:
+def read_file(path: Path, limits: ConvergenceLimits, has_id: bool) -> FileContents:
     """Read one file, which ``has_id`` if it lies in a structure's folder. A relaxation's steps give one entry."""
     reader = find_reader(path)
     if reader and not path.stat().st_size:
@@ -36,10 +37,11 @@ def read_file(path: Path, limits: Limits, has_id: bool) -> Contents:
             warnings.simplefilter('ignore')
             found = reader.read(path)
         if found is None:
-            return Contents([])
-    elif (format := filetype(str(path.absolute()))) in ('db', 'json'):
-        return Contents([check_limits(entry, limits) for entry in _database_entries(path)])
+            return FileContents([])
     else:
+        format = filetype(str(path.absolute()))
+        if format in ('db', 'json'):
+            return FileContents([judge_single_point(entry, limits) for entry in _database_entries(path)])
         found = ase.io.read(path.absolute(), ':', format=format, do_not_split_by_at_sign=True)
 
     if isinstance(found, Run):
@@ -48,12 +50,12 @@ def read_file(path: Path, limits: Limits, has_id: bool) -> Contents:
         return _of_run(path, Run(found), limits)
     if run := as_relaxation(found, has_id):
         return _of_run(path, run, limits)
-    return Contents([check_limits(entry, limits) for entry in structure_entries(found, str(path))])
+    return FileContents([judge_single_point(entry, limits) for entry in structure_entries(found, str(path))])
 
 
-def check_limits(entry: Entry, limits: Limits) -> Entry:
+def judge_single_point(entry: Entry, limits: ConvergenceLimits) -> Entry:
     """Judge a lone structure with an energy. It counts as a single point, unless the user has set limits."""
-    if entry.structure is None or entry.total is None or limits == Limits():
+    if entry.structure is None or entry.total is None or limits == ConvergenceLimits():
         return entry
     return replace(entry, problem=find_problem(Run([entry.structure]), limits))
 
@@ -63,13 +65,13 @@ def describe_error(error: Exception) -> str:
     return ' '.join(f'{type(error).__name__}: {error}'.split())[:LONGEST_REASON].rstrip(': ')
 
 
-def _of_run(path: Path, run: Run, limits: Limits) -> Contents:
+def _of_run(path: Path, run: Run, limits: ConvergenceLimits) -> FileContents:
     problem = find_problem(run, limits)
     is_pending = problem is not None and run.may_go_on
     if not run.frames:
-        return Contents([Entry(str(path), None, {}, None, problem, is_pending)], run)
+        return FileContents([Entry(str(path), None, {}, None, problem, is_pending)], run)
     last = run.frames[-1]
-    return Contents(
+    return FileContents(
         [Entry(str(path), last, dict(last.info), get_results(last).get('energy'), problem, is_pending)], run
     )
 

@@ -15,11 +15,11 @@ from ce_design._support.checks import list_some
 from ce_design.fitting.values import PENDING, Entry
 from ce_design.io import campaign_file
 from ce_design.io.export import IDEAL_FILE
-from ce_design.io.finding.files import Contents, describe_error, read_file
-from ce_design.io.finding.stages import RANKS, Output, choose_final, place_in_order, stage_of
+from ce_design.io.finding.files import FileContents, describe_error, read_file
+from ce_design.io.finding.stages import RANKS, StageOutput, choose_final, place_in_order, stage_of
 from ce_design.io.outputs.optimizers import is_next_step
 from ce_design.io.outputs.readers import TRAJECTORY, find_reader, plain_name
-from ce_design.io.outputs.runs import Limits, Run
+from ce_design.io.outputs.runs import ConvergenceLimits, Run
 from ce_design.io.outputs.vasp import find_outcar
 from ce_design.lattice.equivalence import ID_KEY
 
@@ -38,7 +38,7 @@ class Search(NamedTuple):
     """What to look for: the user's pattern for the names of outputs, and the limits to judge them by."""
 
     pattern: str | None = None
-    limits: Limits = Limits()
+    limits: ConvergenceLimits = ConvergenceLimits()
 
 
 def read_folder(folder: Path, search: Search) -> list[Entry]:
@@ -155,7 +155,9 @@ def _is_campaign(path: Path) -> bool:
         return True
 
 
-def _read_all(folder: Path, paths: list[Path], limits: Limits, has_id: bool) -> tuple[list[Output], list[Entry]]:
+def _read_all(
+    folder: Path, paths: list[Path], limits: ConvergenceLimits, has_id: bool
+) -> tuple[list[StageOutput], list[Entry]]:
     """The files that hold one calculation each, and the entries of those that hold many structures."""
     outputs, collections = [], []
     for path in paths:
@@ -163,18 +165,18 @@ def _read_all(folder: Path, paths: list[Path], limits: Limits, has_id: bool) -> 
             entries, run = read_file(path, limits, has_id)
         except Exception as error:
             problem = f'ASE cannot read it ({describe_error(error)})'
-            entries, run = Contents([Entry(str(path), None, {}, problem=problem)], Run())
+            entries, run = FileContents([Entry(str(path), None, {}, problem=problem)], Run())
         if run is None:
             collections += entries
         else:
             relative = path.relative_to(folder)
-            outputs.append(Output(relative, entries[0], run, place_in_order(folder, relative)))
+            outputs.append(StageOutput(relative, entries[0], run, place_in_order(folder, relative)))
     return outputs, collections
 
 
 def _without_overviews(
-    folder: Path, outputs: list[Output], collections: list[Entry]
-) -> tuple[list[Output], list[Entry]]:
+    folder: Path, outputs: list[StageOutput], collections: list[Entry]
+) -> tuple[list[StageOutput], list[Entry]]:
     """Files of structures above the folders of runs are copies or inputs; only the outputs of codes stay."""
     kept = [output for output in outputs if output.run.is_relaxation or _is_from_code(folder / output.path)]
     dropped = collections + [output.entry for output in outputs if not any(output is other for other in kept)]
@@ -190,7 +192,7 @@ def _is_from_code(path: Path) -> bool:
     return find_reader(path) not in (None, TRAJECTORY)
 
 
-def _by_structure(outputs: list[Output]) -> list[list[Output]]:
+def _by_structure(outputs: list[StageOutput]) -> list[list[StageOutput]]:
     """Split the outputs of a folder without an id, which may hold one structure's stages or many structures."""
     by_label = defaultdict(list)
     for output in outputs:
@@ -203,7 +205,7 @@ def _by_structure(outputs: list[Output]) -> list[list[Output]]:
     return split
 
 
-def _is_one_structure(outputs: list[Output]) -> bool:
+def _is_one_structure(outputs: list[StageOutput]) -> bool:
     """Names such as relax1 and relax2 can count stages or structures; the atoms tell which."""
     formulas = set()
     series = defaultdict(list)
@@ -231,7 +233,7 @@ def _queued_stages(folder: Path, paths: list[Path]) -> list[str]:
     return [stage.name for stage in stages if stage.name not in started and not any(map(Path.is_dir, stage.iterdir()))]
 
 
-def _final_entry(folder: Path, outputs: list[Output], queued: list[str]) -> Entry:
+def _final_entry(folder: Path, outputs: list[StageOutput], queued: list[str]) -> Entry:
     if not outputs:
         return Entry(str(folder), None, {}, problem=PENDING, is_pending=True)
     entry = choose_final(folder, outputs)

@@ -11,7 +11,7 @@ from ase import Atoms
 from ce_design._support.checks import list_some
 from ce_design.fitting.values import Entry
 from ce_design.io.outputs.readers import OUTCAR, READERS, VASPRUN, find_reader, plain_name
-from ce_design.io.outputs.runs import Run, displacements
+from ce_design.io.outputs.runs import SAME_ENERGY, Run, displacements
 
 # The words by which people name the stages of a calculation, from the earliest to the last.
 STAGES = (
@@ -23,8 +23,6 @@ STAGES = (
 SUPERSEDED = 0
 USUAL_STAGE = 1
 RANKS = {word: rank for rank, words in enumerate(STAGES) for word in words}
-# In eV: two files with energies this close hold the same result, with more or fewer digits.
-SAME_ENERGY = 1e-4
 # In Å: two outputs this close hold the same geometry.
 SAME_GEOMETRY = 1e-3
 
@@ -45,7 +43,7 @@ class Order(NamedTuple):
     name: Stage
 
 
-class Output(NamedTuple):
+class StageOutput(NamedTuple):
     """An output below a structure's folder. ``path`` is relative to that folder."""
 
     path: Path
@@ -80,7 +78,7 @@ def stage_of(name: str) -> Stage:
     return Stage(rank, tuple(map(int, re.findall('[0-9]+', name))))
 
 
-def choose_final(folder: Path, outputs: list[Output]) -> Entry:
+def choose_final(folder: Path, outputs: list[StageOutput]) -> Entry:
     """The entry of the last stage. If the names leave several that disagree, the entry says so."""
     outputs = [output for output in outputs if not _precedes_a_relaxation(output, outputs)]
     finalists = _last(outputs)
@@ -103,12 +101,12 @@ def choose_final(folder: Path, outputs: list[Output]) -> Entry:
     return _with_verdict_of_relaxation(rivals[0], outputs)
 
 
-def _last(outputs: list[Output]) -> list[Output]:
+def _last(outputs: list[StageOutput]) -> list[StageOutput]:
     latest = max((output.order for output in outputs), default=None)
     return [output for output in outputs if output.order == latest]
 
 
-def _with_verdict_of_relaxation(final: Output, outputs: list[Output]) -> Entry:
+def _with_verdict_of_relaxation(final: StageOutput, outputs: list[StageOutput]) -> Entry:
     """A single point is only as good as the relaxation that led to it, as when ASE's optimiser drives VASP."""
     relaxations = _last([output for output in outputs if output.run.is_relaxation and not output.is_superseded])
     if final.run.is_relaxation or not relaxations or not all(output.entry.problem for output in relaxations):
@@ -117,7 +115,7 @@ def _with_verdict_of_relaxation(final: Output, outputs: list[Output]) -> Entry:
     return replace(final.entry, problem=f'{cause.entry.problem} (in {cause.path})', is_pending=cause.entry.is_pending)
 
 
-def _precedes_a_relaxation(output: Output, outputs: list[Output]) -> bool:
+def _precedes_a_relaxation(output: StageOutput, outputs: list[StageOutput]) -> bool:
     """Whether this is a single point at a geometry that a relaxation has since left."""
     if output.run.is_relaxation or output.entry.structure is None:
         return False

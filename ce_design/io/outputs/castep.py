@@ -5,8 +5,9 @@ from pathlib import Path
 
 from ase import Atoms
 
-from ce_design.io.outputs.runs import NOT_A_MINIMUM, Run, get_results
+from ce_design.io.outputs.runs import NOT_A_MINIMUM, Run
 from ce_design.io.outputs.text import from_last, parse_ends, read_text
+from ce_design.lattice.real_atoms import get_results
 
 SCF_FAILURE = 'not converged: the electronic loop ran out of steps (max_scf_cycles)'
 

@@ -7,13 +7,14 @@ import numpy as np
 from ase import Atoms
 from ase.units import create_units
 
-from ce_design.io.outputs.runs import NOT_A_MINIMUM, USUAL_FMAX, Run, get_results
+from ce_design.io.outputs.runs import NOT_A_MINIMUM, USUAL_FMAX, Run
 from ce_design.io.outputs.text import from_last, parse_ends, read_text
+from ce_design.lattice.real_atoms import get_results
 
 # The value with which ASE reads this code.
 RYDBERG = create_units('2006')['Ry']
 # The threshold of the electronic loop is printed with two digits.
-ROUNDING = 1.1
+THRESHOLD_ROUNDING = 1.1
 
 INTERRUPTIONS = {
     'Maximum CPU time exceeded': 'not converged: pw.x reached its time limit (max_seconds)',
@@ -58,7 +59,7 @@ def _find_failure(text: str) -> str | None:
     # With scf_must_converge = .false., pw.x claims convergence when it runs out of steps; the accuracy tells.
     accuracies = re.findall(r'estimated scf accuracy\s*<\s*([-+.\dE]+)', text)
     threshold = re.search(r'convergence threshold\s*=\s*(\S+)', text)
-    is_inaccurate = threshold and accuracies and float(accuracies[-1]) > ROUNDING * float(threshold[1])
+    is_inaccurate = threshold and accuracies and float(accuracies[-1]) > THRESHOLD_ROUNDING * float(threshold[1])
     if is_inaccurate or 'convergence NOT achieved' in from_last('Self-consistent Calculation', text):
         return 'not converged: the electronic loop ran out of steps (electron_maxstep)'
     return None

@@ -9,8 +9,9 @@ import numpy as np
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 
-from ce_design.io.outputs.runs import USUAL_FMAX, Run, ends, get_results
+from ce_design.io.outputs.runs import USUAL_FMAX, Run, ends
 from ce_design.io.outputs.text import parse_ends, read_text
+from ce_design.lattice.real_atoms import get_results
 
 ULM_SIGNATURES = (b'- of Ulm', b'AFFormat')
 SCF_FAILURE = 'not converged: the electronic loop ran out of steps (maxiter), or the script ended within it'

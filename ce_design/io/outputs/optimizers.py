@@ -9,16 +9,17 @@ import numpy as np
 from ase import Atoms
 from ase.io.trajectory import TrajectoryReader
 
-from ce_design.io.outputs.runs import USUAL_FMAX, Run, displacements, ends, get_results
+from ce_design.io.outputs.runs import USUAL_FMAX, Run, displacements, ends
 from ce_design.io.outputs.text import read_bytes, read_text
 from ce_design.lattice.equivalence import ID_KEY
+from ce_design.lattice.real_atoms import get_results
 
 # In Å. Optimisers move an atom by at most 0.2 a step, while another arrangement moves one by a bond length.
 LONGEST_STEP = 0.7
 # A step that changes the cell by more than this fraction leads to another supercell.
 LARGEST_STRAIN = 0.3
 # In eV: the optimisers' logs have six decimals.
-SAME_ENERGY = 1e-5
+LOG_ROUNDING = 1e-5
 
 
 def read_trajectory(path: Path) -> Run | list[Atoms]:
@@ -73,6 +74,6 @@ def _logged_force(trajectory: Path, last: Atoms) -> float | None:
     for log in (trajectory.with_suffix('.log'), trajectory.with_suffix('.txt')):
         text = read_text(log) if log.is_file() else ''
         steps = re.findall(r'^\w+: .* \d\d:\d\d:\d\d +(-?\d+\.\d+)\*? +(\d+\.\d+)$', text, flags=re.MULTILINE)
-        if steps and np.any(np.abs(energies - float(steps[-1][0])) < SAME_ENERGY):
+        if steps and np.any(np.abs(energies - float(steps[-1][0])) < LOG_ROUNDING):
             return float(steps[-1][1])
     return None

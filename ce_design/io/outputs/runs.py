@@ -8,6 +8,7 @@ from ase import Atoms, units
 from ase.stress import voigt_6_to_full_3x3_stress
 
 from ce_design._support.arrays import Array
+from ce_design.lattice.real_atoms import get_results
 
 # In eV/Å, for a relaxation that does not state its own target: twice the default of ASE's optimisers.
 USUAL_FMAX = 0.1
@@ -17,12 +18,14 @@ STRESS_PER_FMAX = 3**0.5
 DEFORMATION_ALLOWANCE = 1.25
 # A displacement in Å, or a strain, below this is the rounding of a text output.
 UNMOVED = 2e-5
+# In eV: two files with energies this close hold the same result, with more or fewer digits.
+SAME_ENERGY = 1e-4
 
 RUNNING = 'its output is unfinished: the job is still running, or was killed'
 NOT_A_MINIMUM = 'it is neither a relaxation nor a self-consistent single point'
 
 
-class Limits(NamedTuple):
+class ConvergenceLimits(NamedTuple):
     """The user's own limits: the largest force in eV/Å, and the largest stress in GPa."""
 
     fmax: float | None = None
@@ -57,7 +60,7 @@ class Run:
     may_go_on: bool = False
 
 
-def find_problem(run: Run, limits: Limits) -> str | None:
+def find_problem(run: Run, limits: ConvergenceLimits) -> str | None:
     """Why this run is no result, or ``None`` if it is one. The user's ``fmax`` replaces the run's own criterion."""
     if run.failure:
         return run.failure
@@ -84,11 +87,6 @@ def find_problem(run: Run, limits: Limits) -> str | None:
     if smax and not (stress := _stress_left(last, strain)) <= smax:
         return f'{verdict}: a stress of {stress:.3g} GPa is left, above `smax` ({smax:.3g})'
     return None
-
-
-def get_results(structure: Atoms) -> dict:
-    """What the structure's calculator holds, without starting a calculation."""
-    return getattr(structure.calc, 'results', {})
 
 
 def ends(frames: list[Atoms]) -> list[Atoms]:

@@ -12,15 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from ase import Atoms
 
-from ce_design.io.outputs.runs import NOT_A_MINIMUM, USUAL_FMAX, Run, get_results
+from ce_design.io.outputs.runs import NOT_A_MINIMUM, SAME_ENERGY, USUAL_FMAX, Run
 from ce_design.io.outputs.text import from_last, parse_ends, read_text
+from ce_design.lattice.real_atoms import get_results
 
 # A loop that ends before NELM with a last change above this many times EDIFF was stopped from outside.
 ABORTED_ABOVE = 100
 # In eV. A last change below this is converged, whatever EDIFF is: vasprun.xml has eight decimals, and EDIFF may be 0.
 NEGLIGIBLE_CHANGE = 1e-6
-# In eV. An OUTCAR belongs to a vasprun.xml if their last energies agree this well.
-SAME_ENERGY = 1e-4
 # Values of IBRION. The passive ones move no atom, or leave that to another program.
 MINIMISERS = (1, 2, 3)
 FINITE_DIFFERENCES = (5, 6)
@@ -54,11 +53,13 @@ def read_vasprun(path: Path) -> Run:
     """Read vasprun.xml. The OUTCAR of the same run, if it is there, adds the moments and why the run ended."""
     text = read_text(path)
     tags = _read_tags(text[text.find('<parameters>') :], r'name="{}">\s*([-+.\dE]+)')
-    outcar = read_text(beside) if (beside := find_outcar(path)) else ''
+    beside = find_outcar(path)
+    outcar = read_text(beside) if beside else ''
     if '</modeling>' not in text:
         return _unfinished(tags, outcar)
 
     frames = parse_ends(_for_ase(text), path, 'vasp-xml')
+    # An OUTCAR with another last energy was left by another run.
     if not abs(_last_free_energy(outcar) - get_results(frames[-1]).get('free_energy', np.nan)) < SAME_ENERGY:
         outcar = ''
     _add_moments(frames[-1], outcar)
