@@ -18,8 +18,7 @@ from ce_design.search.hedge import model_noise, steady_least_squares
 from ce_design.search.noise import NoiseModel
 from ce_design.search.options import SearchOptions
 from ce_design.search.problem import Limits, RowPool
-from ce_design.search.relaxed.bound import bound_tau, scan_pool
-from ce_design.search.relaxed.screening import BOUND_ROUNDS, Screening
+from ce_design.search.relaxed.screening import Screening
 
 # Pools of fewer numbers are scanned faster by one thread than by several.
 LEAST_THREADED_SIZE = 5e6
@@ -92,13 +91,7 @@ class Solver:
         if _is_forced(limits) or self._is_hopeless:
             return np.inf
         with self._threads():
-            screening = self._screen(limits, options)
-            positions, relaxation = screening.relax(self._pool, limits, BOUND_ROUNDS, options)
-            scan = relaxation.scan
-            if len(positions) < len(limits.affordable):
-                everything = limits.affordable
-                scan = scan_pool(self._pool.take(everything), screening.basis, limits.take(everything), relaxation.dual)
-            return bound_tau(screening.basis, limits, relaxation.dual, scan)
+            return self._screen(limits, options).bound(self._pool, limits, options)
 
     def search(self, limits: Limits, options: SearchOptions) -> RowSelection:
         """The best design found, with no better lower bound than zero. It scans only the shortlist."""

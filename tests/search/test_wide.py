@@ -81,8 +81,8 @@ def test_the_searches_for_a_target_share_their_scans_of_a_large_pool(monkeypatch
     monkeypatch.setattr(screening, 'SHORTLIST_LENGTH', 1000)
     found = cd.select_rows(rows, domain=domain, prior=prior, target_tau=1.02 * unshortened.tau, random_seed=0)
     assert len(found.indices) == 9
-    # One pass for the Gram matrix, those of the screening, and one for the bound.
-    assert lengths.count(len(rows)) <= screening.SCREENING_ROUNDS + 2 < len(lengths) / 2
+    # One pass for the Gram matrix, those of the screening, and at most two for the bound.
+    assert lengths.count(len(rows)) <= screening.SCREENING_ROUNDS + 3 < len(lengths) / 2
 
 
 def test_a_time_limit_below_the_set_up_is_refused(monkeypatch):

@@ -1,5 +1,7 @@
 """Narrow a pool down to the rows that are worth proposing, in a way that several searches can share."""
 
+from time import perf_counter
+
 import numpy as np
 
 from ce_design._support.arrays import Array
@@ -7,6 +9,7 @@ from ce_design.linear_model.basis import WhitenedBasis
 from ce_design.search.annealing.chains import Landscape
 from ce_design.search.options import SearchOptions
 from ce_design.search.problem import Limits, RowPool, largest
+from ce_design.search.relaxed.bound import bound_tau, scan_pool
 from ce_design.search.relaxed.weights import Relaxation, relax
 
 # Rounds of the relaxation at an effort of 1: for the bound, where it only screens, and to adjust to the hedge.
@@ -23,6 +26,8 @@ LANDSCAPE_LENGTH, LANDSCAPE_PER_ROW = 3000, 10
 # A hedged search also keeps this many of the most extreme rows for each parameter. They hold any rare
 # direction that least squares needs.
 EXTREMES_PER_PARAMETER = 3
+# A shortlist gains the best rows of the pool if the bound is this share lower with them than without.
+SHORTLIST_LOSS = 0.01
 # A basis and a shortlist serve designs up to this many times larger or smaller than they were made for.
 REACH = 5
 # The chance of a proposal falls off beyond this many of the best rows for each row of a design, or this many.
@@ -76,6 +81,21 @@ class Screening:
         self._merits[positions] = relaxation.merits
         self._last_relaxed = pool, limits
         return positions, relaxation
+
+    def bound(self, pool: RowPool, limits: Limits, options: SearchOptions) -> float:
+        """A τ that no design from the whole pool is below. It takes one pass over a large pool, or two."""
+        positions, relaxation = self.relax(pool, limits, BOUND_ROUNDS, options)
+        everything = limits.affordable
+        if len(positions) == len(everything):
+            return bound_tau(self.basis, limits, relaxation.dual, relaxation.scan)
+        whole_pool, whole_limits = pool.take(everything), limits.take(everything)
+        scan = scan_pool(whole_pool, self.basis, whole_limits, relaxation.dual)
+        if scan.scale < (1 - SHORTLIST_LOSS) * relaxation.scan.scale and perf_counter() < options.deadline:
+            self._merits[everything] = scan.merits
+            self._shortlist = np.union1d(self._shortlist, everything[largest(scan.merits, SHORTLIST_LENGTH)])
+            _, relaxation = self.relax(pool, limits, BOUND_ROUNDS, options)
+            scan = scan_pool(whole_pool, self.basis, whole_limits, relaxation.dual)
+        return bound_tau(self.basis, limits, relaxation.dual, scan)
 
     def lay_out(self, pool: RowPool, limits: Limits, options: SearchOptions) -> tuple[Array, Landscape]:
         """The positions of the rows that the relaxation favours, and a landscape that proposes by weight and merit."""
