@@ -1,11 +1,16 @@
-"""Each exact domain beside an estimate from 10,000 random structures through icet (Seko et al.)."""
+"""Each exact domain beside an estimate from 10,000 random structures through icet (Seko et al.).
 
+Without the data sets, only the ordered domain of the quinary and of proposed spaces is timed.
+"""
+
+import argparse
 import resource
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 from ase.build import bulk
-from common import parse, show, timed
+from common import show, timed
 from datasets import load
 from icet import ClusterSpace
 from scipy.spatial import Delaunay, HalfspaceIntersection
@@ -74,8 +79,19 @@ def limnof_by_quadrature(data):
     return np.abs(matrix / total - cd.UniformCompositionDomain(cs, charges=data.charges).matrix).max()
 
 
-def main():
-    data, rows = load('limnof', parse(__doc__).data), []
+def ordered_domains():
+    parent = bulk('Ag', a=4.0)
+    spaces = {
+        'quinary': ClusterSpace(parent, [9, 6.4, 4.5], QUINARY),
+        'proposed ternary': cd.propose_cluster_space(parent, QUINARY[:3]),
+        'proposed quinary': cd.propose_cluster_space(parent, QUINARY),
+    }
+    rows = [compare(name, 'ordered to 8', cs, lambda cs: cd.OrderedDomain(cs, 8)) for name, cs in spaces.items()]
+    show('Ordered domains against sampling', rows)
+
+
+def all_domains(folder):
+    data, rows = load('limnof', folder), []
     parent, cell = bulk('Ag', a=4.0), bulk('Ag', a=4.0, cubic=True).repeat(4)
     for name, species, cutoffs in [
         ('binary', QUINARY[:2], [9, 6, 5]),
@@ -108,4 +124,10 @@ def main():
 
 
 if __name__ == '__main__':
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('data', type=Path, nargs='?', help='the folder with the published data sets')
+    folder = parser.parse_args().data
+    if folder:
+        all_domains(folder)
+    else:
+        ordered_domains()

@@ -1,5 +1,6 @@
 """Cluster vectors, local updates and generated sets, beside icet and random occupations."""
 
+import argparse
 from functools import partial
 
 import numpy as np
@@ -112,6 +113,16 @@ def generated_sets():
     show('τ of generated sets', rows)
 
 
+def threads():
+    designer = cd.TrainingSetDesigner(ClusterSpace(bulk('Ag', a=4.0), [10.3, 6.4, 5.0], METALS[:3]))
+    designer.generate(3, 32, effort=0.01)
+    rows = []
+    for n_jobs in (1, 2):
+        design, seconds = timed(partial(designer.generate, 30, 32, n_jobs=n_jobs, random_seed=0))
+        rows.append({'n_jobs': n_jobs, 'seconds': seconds, 'tau': design.tau})
+    show('30 cells of 32 sites for 343 parameters, on threads', rows)
+
+
 def emt_errors(n_sets=3):
     cs, cell = (
         ClusterSpace(bulk('Pd', a=3.9), [5.0, 2.9], METALS[:4]),
@@ -142,7 +153,8 @@ def emt_errors(n_sets=3):
 
 if __name__ == '__main__':
     set_log_config(level='ERROR')
-    cluster_vectors()
-    swaps()
-    generated_sets()
-    emt_errors()
+    parts = {part.__name__: part for part in (cluster_vectors, swaps, generated_sets, threads, emt_errors)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('--only', nargs='+', choices=parts, default=parts, help='the tables to make')
+    for name in parser.parse_args().only:
+        parts[name]()
