@@ -118,7 +118,9 @@ def _find_failure(tags: Tags, n_steps: int, last_change: float, outcar: str) -> 
         return f'{NOT_A_MINIMUM} (IBRION = {tags.ibrion:g}, ICHARG = {tags.icharg:g})'
     limit = tags.ediff if n_steps >= tags.nelm else ABORTED_ABOVE * tags.ediff
     is_declared = tags.ediff > 0 and 'EDIFF was not reached' in from_last('aborting loop', outcar)
-    if is_declared or 'hard stop encountered' in outcar or not abs(last_change) <= max(limit, NEGLIGIBLE_CHANGE):
+    if 'aborting loop because hard stop was set' in outcar:
+        return 'not converged: the electronic loop was cut short by STOPCAR (LABORT)'
+    if is_declared or not abs(last_change) <= max(limit, NEGLIGIBLE_CHANGE):
         return (
             f'not converged: the electronic loop ended after {n_steps} steps (NELM = {tags.nelm:g}), '
             f'with a last change of {abs(last_change):.2g} eV'

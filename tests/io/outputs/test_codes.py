@@ -115,6 +115,14 @@ def test_the_outcar_of_another_run_is_not_consulted(tmp_path):
     assert 'magmoms' not in result.structure.calc.results
 
 
+@pytest.mark.parametrize('names', [['OUTCAR'], ['OUTCAR', 'vasprun.xml']])
+def test_a_hard_stop_of_vasp_counts_even_after_a_small_change(tmp_path, names):
+    steps = [([-5.0, -7.2, -7.205], 0)]
+    stopped = outcar(steps, ending='', **SINGLE).replace('EDIFF is reached', 'hard stop was set')
+    files = {'vasprun.xml': vasprun(steps, **SINGLE), 'OUTCAR': stopped}
+    check(read(tmp_path, {name: files[name] for name in names}), 'failed', 'LABORT')
+
+
 def test_a_vasp_crash_is_no_running_job(tmp_path):
     files = {'vasprun.xml': vasprun(FAR)[:-40], 'OUTCAR': '| ----> I REFUSE TO CONTINUE WITH THIS SICK JOB'}
     check(read(tmp_path, files), 'failed', 'error')
