@@ -246,6 +246,26 @@ def test_aims(tmp_path, text, state, expected):
     check(read(tmp_path, {'run.log': text}), state, expected)
 
 
+MULLIKEN = """Summary of the per-atom spin analysis:
+  |
+  |  atom      spin         l=0         l=1
+  |     1   -3.900000    0.100000   -4.000000
+  |
+  | Total   -3.900000
+"""
+HIRSHFELD = 'Performing Hirshfeld analysis\n  | Atom     1: Al\n  |   Hirshfeld spin moment   :      3.70000000\n'
+
+
+@pytest.mark.parametrize(('analysis', 'moment'), [(MULLIKEN, -3.9), (HIRSHFELD, 3.7), (MULLIKEN + HIRSHFELD, -3.9)])
+def test_aims_keeps_only_the_moments_of_its_last_loop(tmp_path, analysis, moment):
+    final = read(tmp_path, {'aims.out': aims().replace('Have a nice', f'{analysis}Have a nice')})
+    assert final.structure.calc.results['magmoms'].tolist() == [moment]
+    early = read(
+        tmp_path, {'aims.out': aims().replace('Begin self-consistency l', f'{analysis}Begin self-consistency l')}
+    )
+    assert 'magmoms' not in early.structure.calc.results
+
+
 def castep(middle='', task='single point energy'):
     return f"""
  |      CCC   AA    SSS  TTTTT  EEEEE  PPPP        |
