@@ -80,6 +80,7 @@ class Entry:
     """A structure with all its keys and its calculator's total energy, before one value is chosen.
 
     ``problem`` and ``is_pending`` are those of :class:`Result`; an entry with a problem gives no value.
+    ``relaxes_cell`` says whether its relaxation changed the cell, if it shows that.
     """
 
     origin: str
@@ -88,6 +89,7 @@ class Entry:
     total: float | None = None
     problem: str | None = None
     is_pending: bool = False
+    relaxes_cell: bool | None = None
 
     def to_result(self) -> Result:
         """The result without a value: with this entry's problem, or else waiting for one."""

@@ -14,7 +14,7 @@ from ce_design.fitting.values import PENDING, Entry, Result, evaluate_entries, w
 from ce_design.io.campaign_file import is_campaign, read_campaign_results
 from ce_design.io.finding.folders import Search
 from ce_design.io.outputs.readers import find_reader
-from ce_design.io.outputs.runs import ConvergenceLimits
+from ce_design.io.outputs.runs import NO_STEP_YET, ConvergenceLimits
 from ce_design.io.sources import Source, read_entries
 from ce_design.io.tables import WAITING, Table, read_table
 from ce_design.lattice.equivalence import ID_KEY
@@ -117,11 +117,20 @@ def _read_parts(parts: list[Source], request: ValueRequest, search: Search) -> l
             results += recorded
         else:
             structures.append(part)
-    entries = list(read_entries(structures, search))
+    entries = _read_together(structures, search)
     if request.table is not None and structures:
         values = read_table(Path(request.table), request.key, request.match)
         return results + _join(entries, values, str(request.table), request)
     return results + evaluate_entries(entries, request.key, request.per, request.unit)
+
+
+def _read_together(sources: list[Source], search: Search) -> list[Entry]:
+    """The entries. An optimiser that has taken no step is finished if all the other relaxations keep their cells."""
+    entries = list(read_entries(sources, search))
+    shown = {entry.relaxes_cell for entry in entries} - {None}
+    if shown == {False} and any(NO_STEP_YET in str(entry.problem) for entry in entries):
+        return list(read_entries(sources, Search(search.pattern, search.limits._replace(cells_are_fixed=True))))
+    return entries
 
 
 def _is_table(source: Source) -> bool:

@@ -71,9 +71,8 @@ def _of_run(path: Path, run: Run, limits: ConvergenceLimits) -> FileContents:
     if not run.frames:
         return FileContents([Entry(str(path), None, {}, None, problem, is_pending)], run)
     last = run.frames[-1]
-    return FileContents(
-        [Entry(str(path), last, dict(last.info), get_results(last).get('energy'), problem, is_pending)], run
-    )
+    energy = get_results(last).get('energy')
+    return FileContents([Entry(str(path), last, dict(last.info), energy, problem, is_pending, run.relaxes_cell)], run)
 
 
 def _database_entries(path: Path) -> list[Entry]:

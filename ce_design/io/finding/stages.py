@@ -109,10 +109,13 @@ def _last(outputs: list[StageOutput]) -> list[StageOutput]:
 def _with_verdict_of_relaxation(final: StageOutput, outputs: list[StageOutput]) -> Entry:
     """A single point is only as good as the relaxation that led to it, as when ASE's optimiser drives VASP."""
     relaxations = _last([output for output in outputs if output.run.is_relaxation and not output.is_superseded])
-    if final.run.is_relaxation or not relaxations or not all(output.entry.problem for output in relaxations):
+    if final.run.is_relaxation or not relaxations:
         return final.entry
     cause = relaxations[0]
-    return replace(final.entry, problem=f'{cause.entry.problem} (in {cause.path})', is_pending=cause.entry.is_pending)
+    entry = replace(final.entry, relaxes_cell=cause.entry.relaxes_cell)
+    if not all(output.entry.problem for output in relaxations):
+        return entry
+    return replace(entry, problem=f'{cause.entry.problem} (in {cause.path})', is_pending=cause.entry.is_pending)
 
 
 def _precedes_a_relaxation(output: StageOutput, outputs: list[StageOutput]) -> bool:

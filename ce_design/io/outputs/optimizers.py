@@ -44,7 +44,10 @@ def read_trajectory(path: Path) -> Run | list[Atoms]:
     early_stop = None
     if logged_force is not None:
         early_stop = f'in step {n_steps} the optimiser is at a force of {logged_force:.3g} eV/Å, above {fmax:.3g}'
-    return Run(frames, is_relaxation=True, early_stop=early_stop, fmax=fmax, may_go_on=n_steps != max_steps)
+    may_go_on = n_steps != max_steps
+    return Run(
+        frames, is_relaxation=True, early_stop=early_stop, fmax=fmax, may_go_on=may_go_on, is_at_start=n_steps == 0
+    )
 
 
 def as_relaxation(frames: list[Atoms], has_id: bool) -> Run | None:

@@ -22,14 +22,19 @@ UNMOVED = 2e-5
 SAME_ENERGY = 1e-4
 
 RUNNING = 'its output is unfinished: the job is still running, or was killed'
+NO_STEP_YET = 'its optimiser has taken no step, and the cell may have yet to relax'
 NOT_A_MINIMUM = 'it is neither a relaxation nor a self-consistent single point'
 
 
 class ConvergenceLimits(NamedTuple):
-    """The user's own limits: the largest force in eV/Å, and the largest stress in GPa."""
+    """The user's own limits: the largest force in eV/Å, and the largest stress in GPa.
+
+    ``cells_are_fixed`` says that the other runs show relaxations at a fixed cell.
+    """
 
     fmax: float | None = None
     smax: float | None = None
+    cells_are_fixed: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class Run:
         The force in eV/Å to judge it by, if the output does not say whether it converged.
     may_go_on
         Whether the job may still be running.
+    is_at_start
+        Whether it is an optimiser's first step, which does not show whether the cell is free to relax.
     """
 
     frames: list[Atoms] = field(default_factory=list)
@@ -58,6 +65,14 @@ class Run:
     early_stop: str | None = None
     fmax: float | None = None
     may_go_on: bool = False
+    is_at_start: bool = False
+
+    @property
+    def relaxes_cell(self) -> bool | None:
+        """Whether this relaxation changes the cell, or ``None`` if it does not show that."""
+        if not self.is_relaxation or not self.frames or not _has_moved(self.frames[0], self.frames[-1]):
+            return None
+        return _strain(self.frames[0], self.frames[-1]) is not None
 
 
 def find_problem(run: Run, limits: ConvergenceLimits) -> str | None:
@@ -77,16 +92,27 @@ def find_problem(run: Run, limits: ConvergenceLimits) -> str | None:
         fmax = USUAL_FMAX
     smax = limits.smax
     if fmax and strain is not None:
-        smax = smax or DEFORMATION_ALLOWANCE * STRESS_PER_FMAX * fmax * len(last) / last.get_volume() / units.GPa
+        smax = smax or _usual_smax(last, fmax)
         fmax = limits.fmax or DEFORMATION_ALLOWANCE * fmax
 
     verdict = 'not converged yet' if run.may_go_on else 'not converged'
     # Written with "not", so that a NaN fails.
-    if fmax and not (force := _largest_force(first, last)) <= fmax:
+    force = _largest_force(first, last) if fmax else 0.0
+    if fmax and not force <= fmax:
         return f'{verdict}: a force of {force:.3g} eV/Å is left, above `fmax` ({fmax:.3g})'
-    if smax and not (stress := _stress_left(last, strain)) <= smax:
+    stress = _stress_left(last, strain)
+    if smax and not stress <= smax:
         return f'{verdict}: a stress of {stress:.3g} GPa is left, above `smax` ({smax:.3g})'
+    # In a cell of high symmetry the forces vanish from the start, and only the stress shows that work is left.
+    if fmax and not smax and run.is_at_start and last.pbc.all() and not limits.cells_are_fixed:
+        if not stress <= _usual_smax(last, fmax):
+            return f'{NO_STEP_YET}: a stress of {stress:.3g} GPa is left; if the cell is fixed, set `smax` to inf'
     return None
+
+
+def _usual_smax(structure: Atoms, fmax: float) -> float:
+    """The largest stress in GPa that ASE's cell filters leave at this ``fmax``."""
+    return DEFORMATION_ALLOWANCE * STRESS_PER_FMAX * fmax * len(structure) / structure.get_volume() / units.GPa
 
 
 def ends(frames: list[Atoms]) -> list[Atoms]:

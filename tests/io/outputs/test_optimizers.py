@@ -78,6 +78,27 @@ def test_the_log_tells_that_a_symmetric_cell_has_yet_to_relax(tmp_path):
     assert cd.read_results(tmp_path)[0].state == 'pending'
 
 
+@pytest.mark.parametrize('with_final_file', [False, True])
+@pytest.mark.parametrize(('other', 'state'), [(None, 'pending'), ('cell', 'pending'), ('fixed cell', 'done')])
+def test_without_a_log_the_other_runs_tell_whether_a_first_step_is_the_last(tmp_path, other, state, with_final_file):
+    targets = {'a': alloy(rattle=0)} | ({'b': SYSTEMS[other]()} if other else {})
+    for name, target in targets.items():
+        (tmp_path / name).mkdir()
+        BFGS(target, trajectory=str(tmp_path / name / 'opt.traj'), logfile=None).run(fmax=0.05)
+        if with_final_file:
+            getattr(target, 'atoms', target).write(tmp_path / name / 'final.traj')
+    assert cd.read_results(tmp_path)[0].state == state
+    assert cd.read_results(tmp_path, smax=np.inf)[0].value == targets['a'].get_potential_energy()
+
+
+def test_a_first_step_without_stress_is_the_last(tmp_path):
+    structure = bulk('Cu', a=3.59)
+    structure.calc = EMT()
+    BFGS(FrechetCellFilter(structure), trajectory=str(tmp_path / 'opt.traj'), logfile=None).run(fmax=0.05)
+    assert len(ase.io.read(tmp_path / 'opt.traj', ':')) == 1
+    assert cd.read_results(tmp_path)[0].state == 'done'
+
+
 def test_single_points_count_unless_the_user_sets_limits():
     structure = alloy()
     stress = np.abs(structure.get_stress()).max() / ase.units.GPa
