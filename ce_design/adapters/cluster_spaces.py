@@ -20,6 +20,7 @@ from ce_design.lattice.parent import (
     species_per_site,
     symmetrize_parent,
 )
+from ce_design.lattice.real_atoms import outward_directions
 from ce_design.lattice.species import VACANCY, Species, as_species
 
 # In sites and in Å. Anything beyond these is a typing mistake, or in another unit.
@@ -30,6 +31,8 @@ MAX_PAIRS = 2e3
 MAX_CLUSTERS = 2e5
 # Einsteinium and beyond: no DFT result holds these, so none is ever mistaken for an ideal structure.
 STAND_INS = ELEMENTS[99:]
+# In Å: a hundred times icet's tolerance of symmetry, and nothing to DFT.
+SIDE_SHIFT = 1e-3
 
 
 def build_cluster_space(
@@ -45,7 +48,8 @@ def build_cluster_space(
     Parameters
     ----------
     structure
-        The parent. Its constraints, initial moments and tags reach every exported structure.
+        The parent. Its constraints, initial moments and tags reach every exported structure. If only one side of a
+        slab is fixed, the two sides count as different.
     cutoffs
         For pairs, triplets and so on, in Å.
     chemical_symbols
@@ -93,7 +97,7 @@ def build_cluster_space(
         _largest_shift(given, parent),
     )
     symbols = [[symbol_of[label] for label in site] for site in labels]
-    return _checked(construct(SpaceArguments(parent, list(cutoffs), symbols), description))
+    return _tell_sides_apart(construct(SpaceArguments(parent, list(cutoffs), symbols), description))
 
 
 def describe_cluster_space(
@@ -224,6 +228,23 @@ def _checked(cluster_space: ClusterSpace) -> ClusterSpace:
     """Raise now what would otherwise stop the first export."""
     _ = get_cluster_tables(cluster_space).lattice.site_settings
     return cluster_space
+
+
+def _tell_sides_apart(cluster_space: ClusterSpace) -> ClusterSpace:
+    """The cluster space without the symmetry that takes a slab's fixed side to its free side.
+
+    An atom relaxes on one side and not on the other, so the two need their own ids and parameters. icet takes
+    symmetry from positions alone, and so the fixed sites move outwards by a trifle.
+    """
+    lattice = get_cluster_tables(cluster_space).lattice
+    if not lattice.unevenly_fixed_sites.any():
+        return cluster_space
+    parent = lattice.description.structure.copy()
+    shifts = SIDE_SHIFT * outward_directions(lattice) * lattice.unevenly_fixed_sites[:, None]
+    parent.positions += shifts[lattice.find_sites(parent.positions)]
+    # With this tolerance icet still takes supercells of the parent as its user has it.
+    arguments = get_arguments(cluster_space)._replace(structure=parent, position_tolerance=5 * SIDE_SHIFT)
+    return construct(arguments, replace(lattice.description, structure=parent))
 
 
 def _one_species_per_label(all_species: Iterable[Species]) -> dict[str, Species]:

@@ -158,6 +158,15 @@ class Lattice:
         given = self.description.structure
         return fold_settings(read_settings(given), self.find_sites(given.positions))
 
+    @cached_property
+    def unevenly_fixed_sites(self) -> Array:
+        """Whether each site of a slab, wire or particle is held more tightly than one that symmetry makes its equal."""
+        freedom = self.site_settings.freedom
+        if freedom is None or self.periodic.all():
+            return np.zeros(len(self), dtype=bool)
+        n_free_directions = freedom.trace(axis1=1, axis2=2).round()
+        return n_free_directions < n_free_directions[self.symmetry.targets].max(axis=0)
+
     def find_sites(self, positions: Array) -> Array:
         """The site of the primitive cell that each ideal position repeats."""
         scaled = positions @ np.linalg.inv(self.cell)

@@ -1,5 +1,6 @@
 """From an ideal structure, with icet's stand-ins and vacancies, to the atoms that DFT calculates."""
 
+import warnings
 from copy import deepcopy
 
 import numpy as np
@@ -75,6 +76,12 @@ def get_results(structure: Atoms) -> dict:
 def _choose_settings(lattice: Lattice, ideal: Atoms, sites: Array) -> SiteSettings:
     inherited = lattice.site_settings.take(sites)
     own = read_settings(ideal)
+    if lattice.unevenly_fixed_sites.any() and not ideal.constraints:
+        warnings.warn(
+            'The parent is fixed on one side only, but its cluster space takes both sides for equal, so a fit will '
+            'average over them; build it with build_cluster_space, which tells them apart.',
+            stacklevel=2,
+        )
     return SiteSettings(
         own.freedom if ideal.constraints else inherited.freedom,
         inherited.magnetic_moments if own.magnetic_moments is None else own.magnetic_moments,

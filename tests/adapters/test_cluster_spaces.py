@@ -168,3 +168,22 @@ def test_bad_descriptions(species, cause):
 def test_one_label_has_one_meaning():
     with pytest.raises(ValueError, match='two different species'):
         cd.build_cluster_space(ROCKSALT, [3.0], [['Fe@2', 'Al'], ['Fe@-2']])
+
+
+@pytest.mark.parametrize(
+    ('fixed', 'space_group', 'n_structures'), [([0], 'P3m1 (156)', 8), ([1], 'P-3m1 (164)', 6), ([], 'P-3m1 (164)', 6)]
+)
+def test_the_fixed_side_of_a_slab_differs_from_the_free_side(tmp_path, fixed, space_group, n_structures):
+    slab = fcc111('Au', (1, 1, 3), a=4.0, vacuum=8, periodic=True)
+    slab.constraints = [FixAtoms(fixed)]
+    built = cd.build_cluster_space(slab, [3.0], ['Au', 'Pd'])
+    bottom, top = slab.repeat((2, 1, 1)), slab.repeat((2, 1, 1))
+    bottom.symbols[0] = top.symbols[2] = 'Pd'
+    for cs in (built, through_dict(built), through_file(built.write, tmp_path / 'cs'), with_cutoffs(built, [4.1])):
+        assert cs.space_group == space_group
+        assert len(cd.enumerate_candidates(cs, 1)) == n_structures
+        vectors = icet_vectors(cs, [bottom, top])
+        assert np.allclose(vectors, cd.get_cluster_vectors(cs, [bottom, top]))
+        assert np.allclose(*vectors) == (n_structures == 6)
+    top.rattle(0.05)
+    assert np.allclose(cd.get_cluster_vectors(cs, top), vectors[1])

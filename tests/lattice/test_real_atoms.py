@@ -26,7 +26,9 @@ def test_a_plain_cluster_space_keeps_its_parents_settings():
     parent.constraints = [FixAtoms(mask=layers == 4), FixScaled(np.flatnonzero(layers == 3), [True, True, False])]
     parent.set_initial_magnetic_moments(0.1 * layers)
     cs = ClusterSpace(parent, [3.0], ['Ni', 'Cu'])
-    for structure in cd.to_real_atoms(cs, cd.enumerate_candidates(cs, 3)[::97]):
+    with pytest.warns(UserWarning, match='both sides for equal'):
+        structures = cd.to_real_atoms(cs, cd.enumerate_candidates(cs, 3)[::97])
+    for structure in structures:
         layer = 4 - np.rint((structure.positions[:, 2] - 8) / (3.5 / 3**0.5))
         assert np.array_equal(structure.get_tags(), layer)
         assert np.allclose(structure.get_initial_magnetic_moments(), 0.1 * layer)
