@@ -104,9 +104,9 @@ def find_problem(run: Run, limits: ConvergenceLimits) -> str | None:
     if smax and not stress <= smax:
         return f'{verdict}: a stress of {stress:.3g} GPa is left, above `smax` ({smax:.3g})'
     # In a cell of high symmetry the forces vanish from the start, and only the stress shows that work is left.
-    if fmax and not smax and run.is_at_start and last.pbc.all() and not limits.cells_are_fixed:
-        if not stress <= _usual_smax(last, fmax):
-            return f'{NO_STEP_YET}: a stress of {stress:.3g} GPa is left; if the cell is fixed, set `smax` to inf'
+    cell_may_relax = run.is_at_start and last.pbc.all() and not limits.cells_are_fixed
+    if cell_may_relax and fmax and not smax and not stress <= _usual_smax(last, fmax):
+        return f'{NO_STEP_YET}: a stress of {stress:.3g} GPa is left; if the cell is fixed, set `smax` to inf'
     return None
 
 
