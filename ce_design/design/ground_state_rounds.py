@@ -121,7 +121,7 @@ class GroundStateBatch:
         """Pick as ``select`` does."""
         options = replace(self._options, use_all_time=False)
         cost = Budget.create(request.budget, cost).function
-        candidates = CandidateSet(self._cells.tables, self._found, None, options.n_jobs)
+        candidates = CandidateSet(self._cells.tables, self._found, None, self._found[:0], options.n_jobs)
         required = add_likeliest(self.domain, candidates, self._base, request, cost, ())
         selector, to_picks = candidates.make_selector(objective, self._base, cost, required)
         selection = selector.select(request, options)
