@@ -22,7 +22,7 @@ def test_the_compact_model_matches_the_fit_as_closely_as_it_says(cs, tmp_path):
     fit = noisy_fit(cs, wide, pool[:110])
     unseen = pool[110:]
     mean, deviation = fit.predict(unseen)
-    fit.compact(cd.EmpiricalDomain(wide, unseen), tolerance=0.5).write(str(tmp_path / 'small.ce'))
+    fit.compact(cd.EmpiricalDomain(wide, unseen), tolerance=0.5, keep_hull=False).write(str(tmp_path / 'small.ce'))
     model = ClusterExpansion.read(str(tmp_path / 'small.ce'))
     difference = np.sqrt(np.mean(([model.predict(structure) for structure in unseen] - mean) ** 2))
     assert difference <= 0.5 * np.sqrt(np.mean(deviation**2))
