@@ -14,7 +14,7 @@ from ase.calculators.calculator import BaseCalculator
 from icet import ClusterSpace
 from numpy.typing import ArrayLike
 
-from ce_design._support.arrays import read_only
+from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import as_numbers, check_count, list_some
 from ce_design._support.reports import Report
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
@@ -275,7 +275,7 @@ class Surrogate(Report):
         self._tables = get_cluster_tables(cluster_space)
         self._settings = settings
         self._labels = labels
-        self._expansions: dict[ClusterTables, Expansion | None] = {}
+        self._expansions: dict[str, Expansion | None] = {}
         lattice = self._tables.lattice
         self.structures = pool_of(lattice, done)
         self.values = read_only(np.array([label.value for label in done]))
@@ -310,13 +310,13 @@ def get_expansion(surrogate: Surrogate, cluster_space: ClusterSpace) -> Expansio
     tables = get_cluster_tables(cluster_space)
     if tables.lattice.material_fingerprint != surrogate.structures.lattice.material_fingerprint:
         raise ValueError('The surrogate is for another lattice or other species; make one for this cluster space.')
-    if tables not in surrogate._expansions:
+    if tables.fingerprint not in surrogate._expansions:
         pool = put_on_lattice(tables, surrogate.structures).pool
-        surrogate._expansions[tables] = expand(cluster_space, pool, surrogate.values)
-    return surrogate._expansions[tables]
+        surrogate._expansions[tables.fingerprint] = expand(cluster_space, pool, surrogate.values)
+    return surrogate._expansions[tables.fingerprint]
 
 
-def _map_those_that_fit(tables: ClusterTables, structures: Structures) -> tuple[StructurePool, np.ndarray]:
+def _map_those_that_fit(tables: ClusterTables, structures: Structures) -> tuple[StructurePool, Array]:
     """The ideal structures, and which of the given ones they are."""
     if not hasattr(structures, '__len__'):
         structures = list_atoms(structures, 'structures')
