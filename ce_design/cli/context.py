@@ -110,11 +110,12 @@ class Context:
         space = self.cluster_space
         name = self.arguments.domain
         if name == 'ground-states':
-            if not self.campaign or not len(candidates):
+            if not self.campaign:
                 raise ValueError(
                     '--domain ground-states needs a campaign with results; select a first batch without it.'
                 )
-            return cd.GroundStateDomain(self.campaign.fit(**self.prior), candidates)
+            rivals = candidates or self.campaign.candidates()
+            return cd.GroundStateDomain(self.campaign.fit(**self.prior), rivals)
         filters = self.filters
         if name in ('all', 'isotropic') and filters['min_distance']:
             raise ValueError(
