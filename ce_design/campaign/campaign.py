@@ -14,16 +14,20 @@ from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures
 from ce_design.calculators.relaxation import FMAX, MAX_STEPS
 from ce_design.campaign import edits, learning
+from ce_design.campaign.progress.assessment import assess
+from ce_design.campaign.progress.report import Progress
 from ce_design.campaign.reports import ImportReport, Status
 from ce_design.campaign.rounds import Rounds
 from ce_design.campaign.running.calculation import Calculator
 from ce_design.campaign.running.runner import Runner, RunReport
 from ce_design.campaign.running.targets import MAX_STRUCTURES, Target
 from ce_design.campaign.storage import State, Storage
+from ce_design.design.audit import Audit
 from ce_design.design.design import Design
 from ce_design.design.designer import TrainingSetDesigner
 from ce_design.fitting.fitted import Fit
 from ce_design.fitting.references import References, renormalise
+from ce_design.fitting.surrogates.surrogate import Surrogate
 from ce_design.io import campaign_file
 from ce_design.io.export import Exporter, output_format
 from ce_design.io.sources import Source
@@ -94,6 +98,21 @@ class Campaign:
         """How the last round was enumerated, sampled or generated, with the filters that hold."""
         return Rounds.read(self.path).settings
 
+    @property
+    def surrogate(self) -> Surrogate | None:
+        """The surrogate that its fits and designs use, if it has one."""
+        return self._storage.surrogate
+
+    def set_surrogate(self, surrogate: Surrogate | None) -> None:
+        """Keep a surrogate for later rounds, fits and exports. A design that was made with one brings it along.
+
+        Parameters
+        ----------
+        surrogate
+            Cheap values of the campaign's main property, or ``None`` to go on without.
+        """
+        self._storage.keep_surrogate(surrogate)
+
     def add(self, design: Design) -> None:
         """Plan the structures of a design, as the next round.
 
@@ -117,7 +136,13 @@ class Campaign:
         self._storage.change(check_is_new, new_round=design)
 
     def export(
-        self, folder: str | Path, format: str = 'vasp', *, templates: Iterable[str | Path] = (), **options: Any
+        self,
+        folder: str | Path,
+        format: str = 'vasp',
+        *,
+        templates: Iterable[str | Path] = (),
+        from_surrogate: bool = False,
+        **options: Any,
     ) -> list[Path]:
         """Write a subfolder, ready for DFT, for each planned structure that has none yet.
 
@@ -129,6 +154,8 @@ class Campaign:
             The name of an ASE format.
         templates
             Files to copy into each subfolder, such as an INCAR or a job script.
+        from_surrogate
+            Write the geometries that the campaign's surrogate found, where it has them.
         **options
             Go to ASE's writer.
 
@@ -137,14 +164,9 @@ class Campaign:
         list of Path
             The new subfolders.
         """
-        folder = Path(folder)
-        exporter = Exporter(self._storage.lattice, output_format(folder, format), options, templates)
-        planned = [record for record in self.status().records if record.status == 'planned']
-        new = [record for record in planned if not (folder / record.id).exists()]
-        folder.mkdir(exist_ok=True)
-        for record in new:
-            exporter.write_folder(folder / record.id, record.ideal)
-        return [folder / record.id for record in new]
+        start = self._storage.starting_surrogate(from_surrogate)
+        exporter = Exporter(self._storage.lattice, output_format(Path(folder), format), options, templates, start)
+        return self._storage.export_planned(Path(folder), exporter)
 
     def run(
         self,
@@ -152,6 +174,7 @@ class Campaign:
         *,
         fmax: float = FMAX,
         max_steps: int = MAX_STEPS,
+        from_surrogate: bool = False,
         retry: bool = False,
         target_mev: float | None = None,
         target_tau: float | None = None,
@@ -172,6 +195,8 @@ class Campaign:
             The largest force that may remain, in eV/Å.
         max_steps
             A structure fails if it needs more steps. Zero relaxes nothing.
+        from_surrogate
+            Start from the geometries that the campaign's surrogate found, where it has them.
         retry
             Calculate the failed structures again too.
         target_mev
@@ -204,7 +229,10 @@ class Campaign:
         4
         """
         target = Target(target_mev, target_tau, n_structures, max_structures, random_seed)
-        return Runner(self._storage, calculator, fmax=fmax, max_steps=max_steps, n_jobs=n_jobs).run(target, retry)
+        runner = Runner(
+            self._storage, calculator, fmax=fmax, max_steps=max_steps, n_jobs=n_jobs, from_surrogate=from_surrogate
+        )
+        return runner.run(target, retry)
 
     def add_results(
         self,
@@ -438,6 +466,52 @@ class Campaign:
             A designer whose designs :meth:`add` takes.
         """
         return learning.next_designer(self._storage, self._storage.read(), candidates, base_structures, options)
+
+    def audit(self, candidates: Structures | None = None, **options: Any) -> Audit:
+        """Judge the finished and planned structures and, from ten results on, whether the cutoffs suffice.
+
+        Parameters
+        ----------
+        candidates, **options
+            As in :meth:`designer`.
+
+        Returns
+        -------
+        Audit
+            The verdict. Its indices count the rows of :meth:`status`.
+        """
+        return self.designer(candidates, **options).audit()
+
+    def progress(self, n_structures: int | None = None, *, random_seed: Seed = 0) -> Progress:
+        """Say what each round has brought, what another would, and what limits the error.
+
+        Parameters
+        ----------
+        n_structures
+            The size of the round to forecast. By default, that of the last.
+        random_seed
+            An integer or a NumPy Generator, for the quick design behind the forecast.
+
+        Returns
+        -------
+        Progress
+            The rounds and the outlook. What the results cannot tell yet is NaN or ``None``.
+
+        Examples
+        --------
+        >>> import ce_design as cd
+        >>> from ase.build import bulk
+        >>> from ase.calculators.emt import EMT
+        >>> from icet import ClusterSpace
+        >>> cs = ClusterSpace(bulk('Ag', a=4.0), [6.0, 4.2], ['Ag', 'Pd'])
+        >>> cd.TrainingSetDesigner(cs, cd.enumerate_candidates(cs, 5)).select(12, random_seed=0).write('stop.db')
+        >>> campaign = cd.Campaign('stop.db')
+        >>> report = campaign.run(EMT(), max_steps=0)
+        >>> progress = campaign.progress(10)
+        >>> progress.forecast.uncertainty < progress.uncertainty
+        True
+        """
+        return assess(self._storage, n_structures, random_seed)
 
     def convert(self, path: str | Path) -> 'Campaign':
         """Copy the campaign, with all of its rows, keys and metadata, to a new file in the present format.

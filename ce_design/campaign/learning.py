@@ -17,6 +17,7 @@ from ce_design.fitting.fit import fit_cluster_expansion
 from ce_design.fitting.fitted import Fit
 from ce_design.fitting.phases.ground_states import GroundStateDomain
 from ce_design.fitting.references import References
+from ce_design.fitting.units import ENERGY
 from ce_design.fitting.values import Result
 
 # With fewer results than this, the next design keeps the prior of the first.
@@ -40,7 +41,7 @@ def gather(storage: Storage, state: State, key: str | None, references: Referenc
 
 
 def fit(storage: Storage, state: State, data: TrainingData, **options: Any) -> Fit:
-    """Fit gathered values, with the campaign's prior and minimum distances unless ``options`` give others."""
+    """Fit gathered values, with the campaign's prior, surrogate and minimum distances, or those of ``options``."""
     results = [
         Result(record.id, record.ideal, record.id, value, data.quantity)
         for record, value in zip(data.records, data.values.tolist())
@@ -50,7 +51,10 @@ def fit(storage: Storage, state: State, data: TrainingData, **options: Any) -> F
         'prior': state.rounds.first_prior(storage.cluster_space),
         'min_distance': state.rounds.settings.get('min_distance'),
     }
-    return fit_cluster_expansion(storage.cluster_space, results, **defaults | options)
+    options = defaults | options
+    if _is_what_surrogate_gives(storage, state, data.quantity.name):
+        options = _with_surrogate(storage, options)
+    return fit_cluster_expansion(storage.cluster_space, results, **options)
 
 
 def next_designer(
@@ -59,11 +63,14 @@ def next_designer(
     candidates: Structures | None,
     base_structures: Structures,
     options: dict[str, Any],
+    *,
     counted: tuple[str, ...] = ('done', 'planned', 'held'),
+    learned: Fit | None = None,
 ) -> TrainingSetDesigner:
     """A designer that goes on from the campaign's rounds and results, except where ``options`` say otherwise.
 
-    No structure of the campaign is picked again, but only those in the ``counted`` states lower τ.
+    No structure of the campaign is picked again, but only those in the ``counted`` states lower τ. ``learned`` is
+    the fit of the results, if it has been made already.
     """
     cluster_space = storage.cluster_space
     if candidates is None:
@@ -72,10 +79,10 @@ def next_designer(
         candidates = list(candidates)
 
     defaults: dict[str, Any] = {'prior': state.rounds.first_prior(cluster_space)}
-    data = _data_to_learn_from(storage, state)
-    learned = None
+    data = data_to_learn_from(storage, state) if learned is None else None
     if data is not None and len(data.values) >= LEAST_TO_LEARN:
-        learned = fit(storage, state, data)
+        learned = fit(storage, state, data, **{name: options[name] for name in options if name == 'surrogate'})
+    if learned is not None:
         defaults = {'prior': learned.prior, 'sigma': learned}
     if 'domain' not in options:
         defaults['domain'] = _kept_domain(storage, state, candidates, learned)
@@ -89,7 +96,7 @@ def next_designer(
         candidates,
         base_structures=[record.ideal for record in records] + others,
         base_weights=weights + [1.0] * len(others),
-        **defaults | options,
+        **_with_surrogate(storage, defaults | options),
     )
 
 
@@ -109,7 +116,18 @@ def design_round(designer: TrainingSetDesigner, state: State, count: int, **opti
     return design
 
 
-def _data_to_learn_from(storage: Storage, state: State) -> TrainingData | None:
+def _is_what_surrogate_gives(storage: Storage, state: State, name: str) -> bool:
+    """Whether a property is the main one or an energy less its references, unlike a volume or a gap beside it."""
+    return name in (state.contents.main_property, ENERGY) or storage.properties(state).is_relative(name)
+
+
+def _with_surrogate(storage: Storage, options: dict[str, Any]) -> dict[str, Any]:
+    """The options with the campaign's surrogate, unless they name their own or ask for least squares."""
+    surrogate = None if options['prior'] is None else storage.surrogate
+    return options if surrogate is None else {'surrogate': surrogate} | options
+
+
+def data_to_learn_from(storage: Storage, state: State) -> TrainingData | None:
     """The default property or, while its energies cannot be joined, the main one alone: a design needs only σ."""
     for key in (None, state.contents.main_property):
         try:

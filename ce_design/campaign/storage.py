@@ -16,10 +16,13 @@ from ce_design.campaign.importing.intake import Intake
 from ce_design.campaign.properties import Properties
 from ce_design.campaign.reports import ImportReport
 from ce_design.campaign.rounds import Rounds
-from ce_design.design.design import Design
+from ce_design.campaign.surrogates import KeptSurrogate
+from ce_design.design.design import Design, starting_surrogate
+from ce_design.fitting.surrogates.surrogate import Surrogate
 from ce_design.fitting.values import Result
 from ce_design.io import campaign_file
 from ce_design.io.campaign_data.records import Contents, list_results
+from ce_design.io.export import Exporter
 from ce_design.io.results import read_results
 from ce_design.io.sources import Source
 from ce_design.lattice.lattice import Lattice
@@ -41,6 +44,7 @@ class Storage:
 
     def __init__(self, path: Path, cluster_space: ClusterSpace | None) -> None:
         self.path = path
+        self._surrogate = KeptSurrogate(path)
         with campaign_file.reading(path) as database:
             self._stored_space = campaign_file.read_header(database)['cluster_space']
         if cluster_space is not None:
@@ -58,6 +62,24 @@ class Storage:
     def lattice(self) -> Lattice:
         """The parent lattice."""
         return get_cluster_tables(self.cluster_space).lattice
+
+    @property
+    def surrogate(self) -> Surrogate | None:
+        """The surrogate that the campaign keeps, if any."""
+        return self._surrogate.get(self.cluster_space)
+
+    def starting_surrogate(self, from_surrogate: bool) -> Surrogate | None:
+        """The surrogate whose geometries calculations are to start from, if that is asked for."""
+        return starting_surrogate(self.surrogate, from_surrogate) if from_surrogate else None
+
+    def keep_surrogate(self, surrogate: Surrogate | None) -> None:
+        """Store a surrogate in place of the present one, or remove that."""
+        if surrogate is not None and not isinstance(surrogate, Surrogate):
+            raise TypeError(f'`surrogate` is a {type(surrogate).__name__}; give a Surrogate, or None.')
+        if surrogate and surrogate.structures.lattice.material_fingerprint != self.lattice.material_fingerprint:
+            raise self.another_material('surrogate')
+        data = None if surrogate is None else surrogate.to_dict()
+        self.change(lambda state: state.contents.keep_surrogate(data))
 
     def another_material(self, name: str) -> ValueError:
         """The error for something that is built on another parent."""
@@ -117,6 +139,15 @@ class Storage:
             return report
 
         return self.change(enter)
+
+    def export_planned(self, folder: Path, exporter: Exporter) -> list[Path]:
+        """Write a subfolder for each planned structure that has none, and return the new ones."""
+        planned = [record for record in self.read().contents.records.values() if record.status == 'planned']
+        new = [record for record in planned if not (folder / record.id).exists()]
+        folder.mkdir(exist_ok=True)
+        for record in new:
+            exporter.write_folder(folder / record.id, record.ideal)
+        return [folder / record.id for record in new]
 
     def _place(self, state: State, results: list[Result], other_ideals: Mapping[str, Atoms]) -> list[Arrival]:
         """Put the structures of results on the lattice, within the campaign's limits."""

@@ -7,6 +7,7 @@ from ce_design.cli.commands.campaign import run_convert, run_import, run_status,
 from ce_design.cli.commands.design import run_audit, run_generate, run_select
 from ce_design.cli.commands.export import run_export
 from ce_design.cli.commands.fit import run_fit
+from ce_design.cli.commands.run import run_calculations, run_surrogate
 from ce_design.cli.outputs import check_outputs
 
 
@@ -19,6 +20,8 @@ def run(arguments: Namespace) -> None:
         'audit': run_audit,
         'fit': run_fit,
         'status': run_status,
+        'run': run_calculations,
+        'surrogate': run_surrogate,
         'import': run_import,
         'update': run_update,
         'convert': run_convert,

@@ -25,6 +25,7 @@ from ce_design.candidates.implied_distances import attach_rule
 from ce_design.compositions.region import describe_region
 from ce_design.domains.base import DomainMatrix
 from ce_design.fitting.priors import PriorLike, name_prior
+from ce_design.fitting.surrogates.surrogate import Surrogate
 from ce_design.io import campaign_file
 from ce_design.io.export import Exporter, output_format
 from ce_design.lattice.equivalence import ID_KEY, structure_ids
@@ -71,6 +72,8 @@ class Design(Report):
         What ``select`` picked from, which a campaign keeps for later rounds. Empty in a design that was read.
     domain_is_given
         Whether the designer was given its domain, which later rounds of a campaign then keep.
+    surrogate
+        The designer's surrogate, which a campaign keeps. ``None`` in a design that was read.
     versions
         The versions of the packages that made the design.
     """
@@ -92,6 +95,7 @@ class Design(Report):
     sigma: float | None = None
     candidates: Sequence[Atoms] = ()
     domain_is_given: bool = False
+    surrogate: Surrogate | None = None
     versions: dict[str, str] = field(default_factory=lambda: _versions())
 
     def __len__(self) -> int:
@@ -102,10 +106,13 @@ class Design(Report):
 
     def __getstate__(self) -> dict[str, Any]:
         # icet's ClusterSpace cannot be pickled.
-        return self.__dict__ | {'cluster_space': cluster_space_to_dict(self.cluster_space)}
+        surrogate = None if self.surrogate is None else self.surrogate.to_dict()
+        return self.__dict__ | {'cluster_space': cluster_space_to_dict(self.cluster_space), 'surrogate': surrogate}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, cluster_space=cluster_space_from_dict(state['cluster_space']))
+        cluster_space = cluster_space_from_dict(state['cluster_space'])
+        surrogate = Surrogate.from_dict(cluster_space, state['surrogate']) if state.get('surrogate') else None
+        self.__dict__.update(state, cluster_space=cluster_space, surrogate=surrogate)
 
     @property
     def structures(self) -> list[Atoms]:
@@ -181,6 +188,7 @@ class Design(Report):
         folders: bool = False,
         overwrite: bool = False,
         templates: Iterable[str | Path] = (),
+        from_surrogate: bool = False,
         **options: Any,
     ) -> None:
         """Write the design in any format that ASE writes.
@@ -201,16 +209,21 @@ class Design(Report):
             Replace an existing file, unless it is a campaign that holds results.
         templates
             Files to copy into each subfolder, such as an INCAR or a job script.
+        from_surrogate
+            Write the geometries that the designer's surrogate relaxed the structures to, where it has them.
         **options
             Go to ASE's writer.
         """
         path = Path(path)
         format = output_format(path, format)
+        start = starting_surrogate(self.surrogate, from_surrogate)
         if format in ('db', 'json') and not folders:
+            if from_surrogate:
+                raise ValueError('A campaign keeps the surrogate itself; give `from_surrogate` to its export or run.')
             with campaign_file.create(path, self.cluster_space, overwrite, format) as database:
                 campaign_file.add_round(database, campaign_file.read_contents(database), self)
             return
-        exporter = Exporter(self._pool.lattice, format, options, templates)
+        exporter = Exporter(self._pool.lattice, format, options, templates, start)
         tagged = [structure.copy() for structure in self._ideal_structures]
         for structure, identifier in zip(tagged, self.ids):
             structure.info[ID_KEY] = identifier
@@ -290,6 +303,13 @@ class Design(Report):
             shown['meV so far'] = table['error_mev'].where(can_predict)
         shown['gain'] = table['gain'].map('{:.1%}'.format).where(can_predict, 'needed')
         return shown
+
+
+def starting_surrogate(surrogate: Surrogate | None, from_surrogate: bool) -> Surrogate | None:
+    """The surrogate whose geometries calculations are to start from, if that is asked for."""
+    if from_surrogate and surrogate is None:
+        raise ValueError('There is no surrogate to start from; add one, or leave out `from_surrogate`.')
+    return surrogate if from_surrogate else None
 
 
 def uncertainty_in_mev(sigma: float, tau: ArrayLike) -> Any:

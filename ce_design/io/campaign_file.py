@@ -153,6 +153,8 @@ def add_round(database: Database, contents: Contents, design: Any) -> None:
 
     lattice = get_cluster_tables(design.cluster_space).lattice
     contents.header['cluster_space'] = data['cluster_space']
+    if design.surrogate is not None:
+        contents.keep_surrogate(design.surrogate.to_dict())
     for identifier, ideal in zip(design.ids, design._ideal_structures):
         contents.records[identifier] = Record(identifier, ideal, lattice.formula(ideal), number)
     store(database, contents, lattice)
@@ -209,6 +211,9 @@ def store(database: Database, contents: Contents, lattice: Lattice) -> None:
     main = contents.main_property
     revision = contents.header['revision'] + 1
     _write_header(database, contents.header | {'main_property': main, 'revision': revision})
+    _write_blobs(database, contents.new_blobs)
+    if contents.header.get('surrogate') != contents.stored_header.get('surrogate'):
+        database.connection.execute('DELETE FROM ce_blobs WHERE digest = ?', [contents.stored_header.get('surrogate')])
     shows_another_property = main != contents.stored_header.get('main_property')
     row_ids = dict(database.connection.execute('SELECT id, row FROM ce_structures'))
     for record in contents.records.values():
@@ -314,8 +319,12 @@ def _write_record(database: Database, record: Record, row_id: int, revision: int
 
 def _append_round(database: Database, data: Data, blobs: Blobs) -> int:
     """Store a round, and return its number."""
-    database.connection.executemany('INSERT OR IGNORE INTO ce_blobs VALUES (?, ?)', blobs.items())
+    _write_blobs(database, blobs)
     return int(database.connection.execute('INSERT INTO ce_rounds (content) VALUES (?)', [_to_json(data)]).lastrowid)
+
+
+def _write_blobs(database: Database, blobs: Blobs) -> None:
+    database.connection.executemany('INSERT OR IGNORE INTO ce_blobs VALUES (?, ?)', blobs.items())
 
 
 def _write_header(database: Database, entries: Data) -> None:

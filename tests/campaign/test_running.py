@@ -79,7 +79,7 @@ def test_a_broken_calculator_fails_no_structure(count):
     with pytest.raises(ValueError, match='stay planned.*no convergence'):
         campaign.run(Fussy(design.ids))
     assert campaign.status().ids('planned') == design.ids
-    assert campaign.run(EMT(), max_steps=0).recorded == design.ids
+    assert sorted(campaign.run(EMT(), max_steps=0).recorded) == sorted(design.ids)
 
 
 def test_a_living_claim_is_left_and_a_deadly_structure_fails():

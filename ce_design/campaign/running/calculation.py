@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from ase import Atoms
@@ -16,7 +16,7 @@ from ce_design.calculators.relaxation import check_relaxation, relax
 from ce_design.fitting.values import Result
 from ce_design.lattice.lattice import Lattice
 
-Calculator = BaseCalculator | Callable[[], BaseCalculator]
+Calculator: TypeAlias = BaseCalculator | Callable[[], BaseCalculator]
 
 # A program's error can hold its whole output, of which the status shows this many characters.
 MAX_PROBLEM_LENGTH = 300
@@ -71,7 +71,7 @@ class Calculation:
     def _make_calculator(self) -> Any:
         if not self._is_factory:
             return deepcopy(self.calculator) if self.is_shared else self.calculator
-        calculator = self.calculator()  # type: ignore[operator]
+        calculator = self.calculator()
         check_relaxation(calculator, self.fmax, self.max_steps)
         return calculator
 

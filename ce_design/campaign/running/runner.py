@@ -78,10 +78,18 @@ class Runner:
     """Works on a campaign beside any number of others. Only this process, not its workers, claims and records."""
 
     def __init__(
-        self, storage: Storage, calculator: Calculator, *, fmax: float, max_steps: int, n_jobs: int | None
+        self,
+        storage: Storage,
+        calculator: Calculator,
+        *,
+        fmax: float,
+        max_steps: int,
+        n_jobs: int | None,
+        from_surrogate: bool,
     ) -> None:
         self._storage = storage
         self._n_jobs = n_jobs
+        self._start = storage.starting_surrogate(from_surrogate)
         self._calculation = Calculation(storage.lattice, calculator, fmax, max_steps, effective_n_jobs(n_jobs) > 1)
         self._report = RunReport()
         self._claims: dict[str, Claim] = {}
@@ -141,12 +149,14 @@ class Runner:
                 else:
                     self._has_worked = True
                     self._record([*self._errors, outcome.result])
+                    self._errors.clear()
                 if len(self._errors) >= MAX_ERRORS_IN_A_ROW:
                     raise self._broken_calculator()
         if len(self._errors) >= LEAST_ERRORS_TO_BLAME and not self._has_worked:
             raise self._broken_calculator()
         if self._errors:
             self._record(self._errors)
+            self._errors.clear()
         return has_calculated or _planned(self._storage.read()) != _planned(state)
 
     def _claim_each(self, state: State) -> Iterator[tuple[str, Atoms]]:
@@ -166,7 +176,10 @@ class Runner:
                 )
                 self._record([Result(identifier, id=identifier, problem=problem)])
             else:
-                yield identifier, real_atoms(self._storage.lattice, state.contents.records[identifier].ideal)
+                yield identifier, self._starting_atoms(state.contents.records[identifier].ideal)
+
+    def _starting_atoms(self, ideal: Atoms) -> Atoms:
+        return real_atoms(self._storage.lattice, ideal) if self._start is None else self._start.starting_atoms(ideal)
 
     def _record(self, results: list[Result]) -> None:
         """Store results, and end their claims. They may have taken hours, so a locked campaign is waited for."""
@@ -182,7 +195,6 @@ class Runner:
         self._report.rejected.update(imported.rejected)
         for result in results:
             self._claims.pop(str(result.id)).finish()
-        self._errors = [error for error in self._errors if error.id in self._claims]
 
     def _add_round(self, n_rounds: int, target: Target) -> None:
         """Design the next round, or give the report its reason to stop, unless another process has moved on."""

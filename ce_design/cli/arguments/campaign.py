@@ -1,18 +1,20 @@
 """The options of the commands that change a campaign or report on it."""
 
+from argparse import BooleanOptionalAction
 from pathlib import Path
 from typing import Any
 
-from ce_design.cli.arguments.common import add_command
+from ce_design.cli.arguments.common import add_command, add_outputs
 from ce_design.cli.arguments.parent import add_space
-from ce_design.cli.arguments.run import add_run_command
+from ce_design.cli.arguments.run import add_run_command, add_surrogate_command
 from ce_design.cli.arguments.values import add_values
 
 
 def add_campaign_commands(commands: Any) -> None:
-    """Add status, run, import, update and convert."""
+    """Add status, run, surrogate, import, update and convert."""
     _add_status(commands)
     add_run_command(commands)
+    add_surrogate_command(commands)
     _add_import(commands)
     _add_update(commands)
     convert = add_command(
@@ -22,13 +24,23 @@ def add_campaign_commands(commands: Any) -> None:
 
 
 def _add_status(commands: Any) -> None:
-    status = add_command(commands, 'status', 'show what is done, planned and failed')
+    status = add_command(commands, 'status', 'show what is done, planned and failed, and whether to stop')
     status.add_argument('--all', action='store_true', help='list every structure')
     status.add_argument('--key', help='list the values of one property, such as mixing_energy or volume')
     status.add_argument(
         '--per', choices=['site', 'atom', 'formula', 'cell'], help='list values per site, atom, formula unit or cell'
     )
     status.add_argument('--give-up', nargs='*', metavar='ID', help='mark these planned structures, or all, as failed')
+    progress = status.add_argument_group('whether to stop')
+    progress.add_argument(
+        '--progress',
+        action=BooleanOptionalAction,
+        help='fit each round, and forecast the next (default: unless that would take long)',
+    )
+    progress.add_argument(
+        '-n', '--n-structures', type=int, metavar='N', help='the size of the round to forecast (default: as the last)'
+    )
+    add_outputs(status, {'--plot': 'a picture of the error, round by round'})
 
 
 def _add_import(commands: Any) -> None:

@@ -1,5 +1,6 @@
-"""The options of run."""
+"""The options of run and surrogate."""
 
+from pathlib import Path
 from typing import Any
 
 from ce_design.cli.arguments.common import add_command
@@ -13,9 +14,12 @@ def add_run_command(commands: Any) -> None:
         'calculate the planned structures with an ASE calculator; several copies can run at once',
         needs_campaign=True,
     )
-    group = add_calculator(run, required=True)
+    group = _add_calculator(run, required=True)
     group.add_argument('--jobs', type=int, metavar='N', help='the number of structures to calculate at once')
     group.add_argument('--retry', action='store_true', help='calculate the failed structures again too')
+    group.add_argument(
+        '--from-surrogate', action='store_true', help="start from the geometries that the campaign's surrogate found"
+    )
     rounds = run.add_argument_group('further rounds')
     rounds.add_argument(
         '--target-mev',
@@ -37,7 +41,21 @@ def add_run_command(commands: Any) -> None:
     rounds.add_argument('--seed', type=int, metavar='N', help='repeat the designs of an earlier run')
 
 
-def add_calculator(command: Any, *, required: bool) -> Any:
+def add_surrogate_command(commands: Any) -> None:
+    """Add surrogate."""
+    command = add_command(
+        commands,
+        'surrogate',
+        'label candidates with a cheap calculator, so that later rounds and fits need less DFT',
+        needs_campaign=True,
+    )
+    group = _add_calculator(command, required=False)
+    group.add_argument('-n', '--n-structures', type=int, metavar='N', help='the candidates to label (default: 400)')
+    command.add_argument('--file', type=Path, metavar='FILE', help='keep the surrogate in this file instead')
+    command.add_argument('--remove', action='store_true', help='go on without a surrogate')
+
+
+def _add_calculator(command: Any, *, required: bool) -> Any:
     """Add the choice of a calculator, and of how far it relaxes."""
     group = command.add_argument_group('calculation')
     group.add_argument(

@@ -7,9 +7,13 @@ from typing import Any
 
 import ce_design as cd
 from ce_design._support.atomic import staged
+from ce_design._support.reports import format_number
 from ce_design.adapters.icet_files import holds_structures, is_icet_file
 from ce_design.campaign.edits import END_MEMBERS
+from ce_design.campaign.progress.stored import is_quick, tabulate_stored
+from ce_design.campaign.rounds import Rounds
 from ce_design.cli.commands.values import value_options
+from ce_design.cli.outputs import save_plot
 from ce_design.cli.parent import parse_cluster_space
 from ce_design.io.campaign_file import check_new_name, is_campaign
 
@@ -31,6 +35,25 @@ def run_status(arguments: Namespace) -> None:
         print(campaign.status().to_dataframe().to_string(index=False, na_rep=''))
     else:
         print(campaign.status())
+    _show_progress(campaign, arguments)
+
+
+def _show_progress(campaign: 'cd.Campaign', arguments: Namespace) -> None:
+    """Below the summary, and wherever it is asked for, say whether to stop."""
+    if not (arguments.progress or arguments.plot or arguments.n_structures is not None):
+        is_summary = not (arguments.key or arguments.per or arguments.all)
+        if arguments.progress is False or not is_summary or not campaign.status().ids('done'):
+            return
+        rounds = Rounds.read(campaign.path)
+        if not is_quick(campaign.cluster_space, rounds):
+            stored = tabulate_stored(rounds)
+            if len(stored):
+                print(f'\n{stored.to_string(float_format=format_number)}')
+            print('\nFits of so large a campaign take long; ask for them, and for a forecast, with --progress.')
+            return
+    progress = campaign.progress(arguments.n_structures)
+    print(f'\n{progress}')
+    save_plot(arguments.plot, lambda: cd.plot_progress(progress))
 
 
 def run_import(arguments: Namespace) -> None:

@@ -42,7 +42,7 @@ class Blobs(dict[str, bytes]):
         try:
             return json.loads(zlib.decompress(self[digest]))
         except (KeyError, zlib.error) as error:
-            raise ValueError('The campaign is damaged: a round cannot be read; restore it from a copy.') from error
+            raise ValueError('The campaign is damaged: part of it cannot be read; restore it from a copy.') from error
 
 
 def atoms_to_text(structure: Atoms) -> str:

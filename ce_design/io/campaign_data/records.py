@@ -8,7 +8,7 @@ from ase.calculators.singlepoint import SinglePointCalculator
 
 from ce_design.fitting.units import ENERGY, Quantity
 from ce_design.fitting.values import PENDING, Result
-from ce_design.io.campaign_data.objects import Data
+from ce_design.io.campaign_data.objects import Blobs, Data
 
 # Version 1 of the file did not record what its values were.
 UNNAMED = Quantity('unnamed', 'eV', 'site')
@@ -93,7 +93,7 @@ class Contents:
     """A campaign as it was read, without its rounds. Change ``header`` and ``records``, then store it.
 
     ``row_energies`` are the energies in users' rows that the records do not hold yet, by id, and ``row_results``
-    what those calculations amount to.
+    what those calculations amount to. ``new_blobs`` are the large data that a changed header refers to.
     """
 
     header: Data
@@ -102,6 +102,11 @@ class Contents:
     row_results: list[Result] = field(default_factory=list)
     stored_header: Data = field(default_factory=dict)
     stored_records: dict[str, Record] = field(default_factory=dict)
+    new_blobs: Blobs = field(default_factory=Blobs)
+
+    def keep_surrogate(self, data: Data | None) -> None:
+        """Replace the surrogate by this one, as plain data, or remove it."""
+        self.header['surrogate'] = None if data is None else self.new_blobs.put(data)
 
     @property
     def properties(self) -> dict[str, Quantity]:

@@ -1,0 +1,1 @@
+"""What a campaign's rounds have brought, and whether another one pays."""
