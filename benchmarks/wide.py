@@ -49,7 +49,7 @@ CASES = {
         bulk('TiC', 'rocksalt', a=4.3), [8.7, 5.3, 3.8], [['Ti', 'V', 'Nb'], ['C', 'N']], 4, 80, 0, ('select', 'target')
     ),
     'time-limit': Case(FCC, [10.3, 6.4, 4.1], METALS, 5, 100, 0, ('time limit',)),
-    'large-pool': Case(FCC, [9.0, 6.0, 5.0], METALS[:2], 17, 60, 0, ('select', 'audit', 'target')),
+    'large-pool': Case(FCC, [9.0, 6.0, 5.0], METALS[:2], 18, 60, 0, ('select', 'audit', 'target')),
 }
 RACES = {'icet-binary': (METALS[:2], 10, 60), 'icet-ternary': (METALS[:3], 7, 60)}
 USUAL = ['ternary', 'quinary', 'hcp', 'rocksalt', *RACES]

@@ -15,7 +15,7 @@ from ce_design.search.relaxed.weights import Relaxation, relax
 # Rounds of the relaxation at an effort of 1: for the bound, where it only screens, and to adjust to the hedge.
 BOUND_ROUNDS, SCREENING_ROUNDS, LEAST_ROUNDS = 6, 3, 2
 # With this many parameters for each row or more, rounds are dear and the hedge gains little. Its chains then
-# propose rows by the weights that the bound left.
+# propose rows by the weights without the hedge, which the bound has left.
 WIDE_RATIO = 3
 # No relaxation takes more than this share of the time that is left.
 TIME_SHARE = 0.3
@@ -100,9 +100,11 @@ class Screening:
     def lay_out(self, pool: RowPool, limits: Limits, options: SearchOptions) -> tuple[Array, Landscape]:
         """The positions of the rows that the relaxation favours, and a landscape that proposes by weight and merit."""
         last_pool, last_limits = self._last_relaxed or (None, None)
+        is_wide = WIDE_RATIO * limits.most_rows <= len(self.basis.spectrum)
         if last_limits is not limits:
-            self.relax(pool, limits, SCREENING_ROUNDS if self._weights.any() else BOUND_ROUNDS, options)
-        elif last_pool is not pool and WIDE_RATIO * limits.most_rows > len(self.basis.spectrum):
+            relaxed = RowPool(pool.matrix, pool.available) if is_wide else pool
+            self.relax(relaxed, limits, SCREENING_ROUNDS if self._weights.any() else BOUND_ROUNDS, options)
+        elif last_pool is not pool and not is_wide:
             self.relax(pool, limits, LEAST_ROUNDS, options)
         length = max(LANDSCAPE_LENGTH, LANDSCAPE_PER_ROW * limits.most_rows)
         kept = self._favour(pool, limits, self._affordable(limits), length)
