@@ -10,6 +10,7 @@ from .adapters.site_classes import summarize_parent as summarize_parent
 from .adapters.structures import get_cluster_vectors as get_cluster_vectors
 from .adapters.structures import map_to_lattice as map_to_lattice
 from .campaign.campaign import Campaign as Campaign
+from .campaign.progress.report import Progress as Progress
 from .campaign.reports import ImportReport as ImportReport
 from .campaign.reports import Status as Status
 from .campaign.running.runner import RunReport as RunReport
@@ -52,6 +53,7 @@ from .lattice.pool import StructurePool as StructurePool
 from .lattice.species import Species as Species
 from .mapping.limits import MappingLimits as MappingLimits
 from .mapping.structures import MappingError as MappingError
+from .plotting.campaigns import plot_progress as plot_progress
 from .plotting.designs import plot_domain_matrix as plot_domain_matrix
 from .plotting.designs import plot_history as plot_history
 from .plotting.designs import plot_learning_curve as plot_learning_curve
