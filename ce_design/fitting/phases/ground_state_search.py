@@ -1,5 +1,6 @@
 """Seek ground states in cells that are too large to enumerate, by annealing draws from the posterior."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from math import ceil
@@ -35,6 +36,8 @@ ANNEALS_PER_WAVE = 24
 # The first anneals of a wave use the fit itself, so that its own ground states are found too.
 N_WITH_THE_FIT = 8
 STEPS_PER_SITE = 100
+# Starts are chosen among this many times as many random structures, to spread them over the compositions.
+DRAWS_PER_START = 4
 # Temperatures, as shares of the RMS energy of a random move. An fcc alloy orders near 0.2, and separates near 1.
 HOT = 0.5
 COLD = 0.005
@@ -127,6 +130,7 @@ class GroundStateSearch:
         self._rng = np.random.default_rng(options.random_seed)
         self._ends = [fit.structures[:0]]
         self._cells: dict[Walker, Cell] = {}
+        self._n_tries: Counter[tuple[float, ...]] = Counter()
 
     @property
     def found(self) -> StructurePool:
@@ -169,10 +173,25 @@ class GroundStateSearch:
                 self._cells[walker] = walker.prepare(self._tables.local_counter)
             occupation = starts.occupation(index).copy()
             vector = competitors.vectors[first_start + index].copy()
-            anneals.append(_Anneal(walker, occupation, vector, parameters, index % 2 == 1, rng))
+            anneals.append(_Anneal(walker, occupation, vector, parameters, _keeps_composition(index), rng))
         return anneals
 
     def _draw_starts(self, count: int) -> StructurePool:
+        """Up to ``count`` random structures. Those that will keep their composition have the least tried ones."""
+        drawn = self._draw_structures(DRAWS_PER_START * count)
+        compositions = [tuple(row) for row in drawn.fractions(drawn.lattice.active_sublattices).tolist()]
+        left = list(range(len(drawn)))
+        chosen = []
+        for place in range(min(count, len(drawn))):
+            index = left[0]
+            if _keeps_composition(place):
+                index = min(left, key=lambda index: self._n_tries[compositions[index]])
+                self._n_tries[compositions[index]] += 1
+            left.remove(index)
+            chosen.append(index)
+        return drawn.take(np.array(chosen))
+
+    def _draw_structures(self, count: int) -> StructurePool:
         """Up to ``count`` random structures, in a random order."""
         walkers = list(self._walkers.values())
         numbers = self._rng.multinomial(count, np.full(len(walkers), 1 / len(walkers)))
@@ -205,3 +224,8 @@ class GroundStateSearch:
         n_steps = ceil(STEPS_PER_SITE * np.sqrt(self._options.effort) * walker.n_active)
         walk(cell, energy, taboo, occupation, vector, move_energy * np.geomspace(HOT, COLD, n_steps), rng)
         return walker.as_pool(occupation)
+
+
+def _keeps_composition(place: int) -> bool:
+    """Every other anneal of a wave makes only swaps."""
+    return place % 2 == 1
