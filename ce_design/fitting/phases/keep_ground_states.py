@@ -1,7 +1,7 @@
 """The least change of a model that gives it the calculated hull.
 
-Each structure that the model misplaces adds one linear inequality on the parameters, as in Huang et al. (2017), and
-the nearest parameters that meet them all are found again, until none is misplaced.
+Each structure that the model misplaces adds one linear inequality on the parameters. The nearest parameters that
+meet them all are then found again, until none is misplaced.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
@@ -158,7 +158,7 @@ def _is_same(rule: _Rule, other: _Rule) -> bool:
 
 
 def _nearest(parameters: Array, freedom: Freedom, rules: list[_Rule]) -> tuple[Array | None, Array]:
-    """The shortest z with Gz ≥ h, by non-negative least squares (Lawson and Hanson, 1974, Chapter 23).
+    """The shortest z with Gz ≥ h, by non-negative least squares: Lawson and Hanson's least-distance program.
 
     Returns the changed parameters, or None if z is out of reach, and each rule's Lagrange multiplier, up to a factor.
     """

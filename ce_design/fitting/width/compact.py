@@ -48,7 +48,7 @@ def weigh_by_precision(posterior: AveragedPosterior, vectors: Array) -> Array:
 
 
 def compact_expansion(
-    cluster_space: ClusterSpace, target: Target, tolerance: float, quantity: Quantity, keeper: HullKeeper | None = None
+    cluster_space: ClusterSpace, target: Target, tolerance: float, quantity: Quantity, keeper: HullKeeper | None
 ) -> ClusterExpansion:
     """The pruned model, whose ``metadata`` says what was dropped and what that cost."""
     tables = get_cluster_tables(cluster_space)
