@@ -1,4 +1,4 @@
-"""The calculations that it takes to find the hull of Ag-Pd within 1 meV per atom."""
+"""The calculations that it takes to find a hull within 1 meV per site."""
 
 import numpy as np
 import peers
@@ -6,39 +6,47 @@ from common import parse, show
 from datasets import load
 
 import ce_design as cd
-from ce_design.compositions.hull import HullFinder
+from ce_design.compositions.hull import HullFinder, overall_fractions
 
-TOLERANCE, FIRST_BATCH, BATCH = 1e-3, 10, 3
+SETS = ['agpd', 'cuagau', 'zro']
+STRATEGIES = ['random', 'smallest_first', 'atat', 'lowest_predicted', 'ce_design']
+TOLERANCE = 1e-3
+FIRST_BATCH = 10
+BATCH = 3
 
 
 class Search:
-    """Reveals a value only when its structure is picked. All strategies start from the pure elements."""
+    """Reveals a value only when its structure is picked. All strategies start from the pure end members."""
 
     def __init__(self, data, seed):
-        self.data, self.seed, self.rng = data, seed, np.random.default_rng(seed)
-        self.fractions = np.array([s.symbols.count('Pd') / len(s) for s in data.structures])
-        self.finder = HullFinder(self.fractions[:, None])
-        self.true_heights = self.finder.heights(data.values)
-        self.ends = np.flatnonzero(self.fractions % 1 == 0).tolist()
+        self.data = data
+        self.pool = data.pool
+        self.rng = np.random.default_rng(seed)
+        fractions = overall_fractions(data.pool)[1]
+        self.finder = HullFinder(fractions)
+        self.true_floor = self.finder.floor(data.values)
+        self.ends = np.flatnonzero(fractions.max(axis=1) == 1).tolist()
 
-    def is_settled(self, picked):
-        revealed = np.full(len(self.fractions), np.inf)
+    def revealed_floor(self, picked):
+        revealed = np.full(len(self.pool), np.inf)
         revealed[picked] = self.data.values[picked]
-        return np.max(self.finder.floor(revealed) - self.finder.floor(self.data.values)) <= TOLERANCE
+        return self.finder.floor(revealed)
 
-    def count(self, next_batch):
+    def run(self, next_batch):
+        """The picks, up to the one that settles the hull."""
         picked = list(self.ends)
         while True:
             for index in next_batch(picked):
-                picked += [index] * (index not in picked)
-                if self.is_settled(picked):
-                    return len(picked)
+                if index not in picked:
+                    picked.append(index)
+                if np.max(self.revealed_floor(picked) - self.true_floor) <= TOLERANCE:
+                    return picked
 
     def fit(self, picked):
-        return cd.fit_cluster_expansion(self.data.cluster_space, self.data.pick(picked), self.data.values[picked])
+        return cd.fit_cluster_expansion(self.data.cluster_space, self.pool[picked], self.data.values[picked])
 
     def random(self, picked):
-        return self.rng.permutation(len(self.fractions))
+        return self.rng.permutation(len(self.pool))
 
     def smallest_first(self, picked):
         return peers.smallest_first(self.data.costs, self.rng)
@@ -46,37 +54,54 @@ class Search:
     def atat(self, picked):
         """Predicted ground states first, smallest first; otherwise the most variance reduction per cost."""
         data = self.data
+        by_size = self.smallest_first(picked)
         if len(picked) < FIRST_BATCH:
-            return self.smallest_first(picked)[:FIRST_BATCH]
-        predicted = data.vectors @ self.fit(picked).parameters
-        order = [index for index in self.smallest_first(picked) if index not in picked]
-        heights = self.finder.heights(predicted)
-        if new := [index for index in order if heights[index] == 0]:
+            return by_size[:FIRST_BATCH]
+        order = by_size[~np.isin(by_size, picked)]
+        heights = self.finder.heights(data.vectors @ self.fit(picked).parameters)
+        new = order[heights[order] == 0]
+        if len(new):
             return new[:BATCH]
-        images = data.vectors[order] @ np.linalg.inv(
-            data.vectors[picked].T @ data.vectors[picked] + 1e-4 * np.eye(len(data.cluster_space))
-        )
+        information = data.vectors[picked].T @ data.vectors[picked] + 1e-4 * np.eye(len(data.cluster_space))
+        images = data.vectors[order] @ np.linalg.inv(information)
         gains = np.sum(images**2, axis=1) / (1 + np.sum(images * data.vectors[order], axis=1)) / data.costs[order]
         return [order[np.argmax(gains)]]
 
+    def lowest_predicted(self, picked):
+        """The structures that the fit puts lowest against the calculated hull."""
+        if len(picked) < FIRST_BATCH:
+            return self.smallest_first(picked)[:FIRST_BATCH]
+        heights = self.data.vectors @ self.fit(picked).parameters - self.revealed_floor(picked)
+        heights[picked] = np.inf
+        return np.argsort(heights)[:BATCH]
+
     def ce_design(self, picked):
-        data = self.data
-        options = {'base_structures': data.pick(picked)}
+        options = {'base_structures': self.pool[picked]}
         if len(picked) >= FIRST_BATCH:
             fit = self.fit(picked)
-            options |= {'prior': fit.prior, 'domain': cd.GroundStateDomain(fit, data.structures, random_seed=self.rng)}
-        designer = cd.TrainingSetDesigner(data.cluster_space, data.structures, **options)
+            options |= {'prior': fit.prior, 'domain': cd.GroundStateDomain(fit, self.pool, random_seed=self.rng)}
+        designer = cd.TrainingSetDesigner(self.data.cluster_space, self.pool, **options)
         return designer.select(max(BATCH, FIRST_BATCH - len(picked)), effort=0.3, random_seed=self.rng).indices
 
 
 def main():
-    arguments = parse(__doc__, splits=20)
-    data, rows = load('agpd', arguments.data), []
-    for name in ('random', 'smallest_first', 'atat', 'ce_design'):
-        searches = [Search(data, seed) for seed in range(arguments.splits)]
-        counts = [search.count(getattr(search, name)) for search in searches]
-        rows.append({'strategy': name, 'median': np.median(counts), 'least': min(counts), 'most': max(counts)})
-    show(f'Calculations to settle the hull, which has {np.sum(searches[0].true_heights == 0)} ground states', rows)
+    arguments = parse(__doc__, splits=3)
+    for name in SETS:
+        data = load(name, arguments.data)
+        rows = []
+        for strategy in STRATEGIES:
+            searches = [Search(data, seed) for seed in range(arguments.splits)]
+            runs = [search.run(getattr(search, strategy)) for search in searches]
+            counts = [len(picked) for picked in runs]
+            rows.append({
+                'strategy': strategy,
+                'median': np.median(counts),
+                'least': min(counts),
+                'most': max(counts),
+                'usually found last': np.bincount([picked[-1] for picked in runs]).argmax(),
+            })  # fmt: skip
+        n_ground_states = np.sum(searches[0].finder.heights(data.values) == 0)
+        show(f'{name}: calculations to settle the hull, which has {n_ground_states} ground states', rows)
 
 
 if __name__ == '__main__':
