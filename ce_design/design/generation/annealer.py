@@ -95,7 +95,8 @@ class BatchAnnealer:
         with progress_bar('Generating', N_SWEEPS) as bar:
             self._review()
             was_exploring = True
-            for sweep in self._schedule.sweeps():
+            sizes = {walker.n_active for walker in self._problem.cells.walkers}
+            for sweep in self._schedule.sweeps(sizes_differ=len(sizes) > 1):
                 if was_exploring and not sweep.explores:
                     self._draft.reset(self._best)
                 was_exploring = sweep.explores

@@ -12,13 +12,15 @@ from ce_design.search.options import SearchOptions
 # A sweep gives each structure one walk. The first sweeps also try other cells; the rest refine the best batch.
 N_SWEEPS = 18
 N_EXPLORING = 8
+# A cell's size matters more than its shape, so a choice of sizes is explored for longer.
+N_EXPLORING_SIZES = 15
 # Temperatures are in relative τ, times the number of structures and of sites in each. The last sweep is at zero.
 HOT = 0.6
 COLD = 0.02
 # The steps per site, over all sweeps, at an effort of 1. A batch of n structures for many more parameters p
 # settles sooner, and takes √(WIDE_FROM · n / p) of them.
-STEPS_PER_SITE = 340
-WIDE_FROM = 2.5
+STEPS_PER_SITE = 380
+WIDE_FROM = 2
 # Quick searches take all those steps, and huge ones fewer. The seconds are modelled, so the seed fixes the design.
 LEAST_SECONDS = 3.0
 MOST_SECONDS = 25.0
@@ -72,11 +74,12 @@ class Schedule:
         self.is_shortened |= bool(in_time < total)
         return min(max(total, N_SWEEPS), in_time) / N_SWEEPS
 
-    def sweeps(self) -> Iterator[Sweep]:
+    def sweeps(self, *, sizes_differ: bool) -> Iterator[Sweep]:
         """The sweeps, from hot to cold. Those whose share of the time has passed are skipped."""
         temperatures = [*np.geomspace(HOT, COLD, N_SWEEPS - 1), 0.0]
+        n_exploring = N_EXPLORING_SIZES if sizes_differ else N_EXPLORING
         for number, temperature in enumerate(temperatures):
             if perf_counter() - self._start >= self._seconds * (number + 1) / N_SWEEPS:
                 self.is_shortened = True
             else:
-                yield Sweep(temperature, explores=number < N_EXPLORING)
+                yield Sweep(temperature, explores=number < n_exploring)
