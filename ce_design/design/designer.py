@@ -508,6 +508,7 @@ class TrainingSetDesigner:
             domain=domain,
             domain_is_given=self._given_domain is not None,
             prior=self.prior,
+            surrogate=self.surrogate,
             sigma=self._sigma_for(domain),
             n_base_structures=int(self._base_rows.any(axis=1).sum()),
             **search,
