@@ -1,5 +1,7 @@
 """Statistics of Monte Carlo runs on plain arrays: sampling errors, and averages between their temperatures."""
 
+from typing import NamedTuple
+
 import numpy as np
 from ase.units import kB
 from scipy.integrate import cumulative_trapezoid
@@ -11,7 +13,10 @@ from ce_design._support.arrays import Array
 
 # Enough that a bin is far narrower than the fluctuations of the energy in any one run.
 N_BINS = 4000
+# The steps between them are far narrower than the peak of the heat capacity in cells of some thousand sites.
 N_GRID_TEMPERATURES = 200
+# Each run is cut into this many blocks, whose scatter gives the sampling noise of a gradient or a peak.
+N_BLOCKS = 16
 
 
 def count_independent(series: Array) -> float:
@@ -25,6 +30,74 @@ def count_independent(series: Array) -> float:
     before_noise = np.cumprod(pair_sums > 0).astype(bool)
     correlation_time = 2 * pair_sums[before_noise].sum() / covariances[0] - 1
     return len(series) / max(correlation_time, 1.0)
+
+
+def noise_variance(blocks: Array, covariance: Array) -> float:
+    """What sampling noise adds to gΣgᵀ, for the mean g of the blocks' own gradients."""
+    scatter = blocks - blocks.mean(axis=0)
+    return float(np.sum(scatter @ covariance * scatter) / (len(blocks) * (len(blocks) - 1)))
+
+
+class Peak(NamedTuple):
+    """A peak of the heat capacity. The arrays have an entry for each frame of the joined runs.
+
+    Attributes
+    ----------
+    temperature
+        In K.
+    weights
+        The weight of each frame in an average at the peak.
+    exact, clapeyron
+        How far the peak moves, in K, for each eV that a frame's energy rises. The first is exact, but needs a fourth
+        cumulant and so is noisy. The second holds where two phases coexist.
+    """
+
+    temperature: float
+    weights: Array
+    exact: Array
+    clapeyron: Array
+
+
+def find_peak(temperatures: Array, energies: list[Array], left_out: int | None = None) -> Peak:
+    """The highest peak within a series of runs; if asked, without the block ``left_out`` of each run."""
+    is_kept = [np.arange(len(run)) * N_BLOCKS // len(run) != left_out for run in energies]
+    states = DensityOfStates(temperatures, [run[kept] for run, kept in zip(energies, is_kept)])
+    temperature = states.peak_temperature()
+    joined = np.concatenate(energies)
+    weights = np.zeros(len(joined))
+    weights[np.concatenate(is_kept)] = states.frame_weights(temperature)
+
+    # At the peak, the cumulants of h = βH obey 2κ₂ = κ₃. `slopes` is the derivative of 2κ₂ − κ₃.
+    h = (joined - weights @ joined) / (kB * temperature)
+    second = weights @ h**2
+    third = weights @ h**3
+    slopes = 4 * h - 5 * (h**2 - second) + (h**3 - 3 * second * h - third)
+
+    def scale(responses: Array) -> Array:
+        # All energies times 1 + ε give a peak at 1 + ε times the temperature.
+        total = weights * responses @ h
+        return weights * responses / (kB * total) if total else np.zeros(len(h))
+
+    return Peak(temperature, weights, scale(slopes), scale(h))
+
+
+def peak_responses(peak: Peak, peaks_without: list[Peak], vectors: Array, covariance: Array) -> tuple[Array, Array]:
+    """Each frame's response, and each block's own estimate of the gradient for the frames' summed ``vectors``.
+
+    The response goes from Clapeyron's towards the exact one as far as their difference stands out from its noise.
+    """
+
+    def jackknife(whole: Array, without: list[Array]) -> Array:
+        return (N_BLOCKS * whole - (N_BLOCKS - 1) * np.array(without)) @ vectors
+
+    corrections = peak.exact - peak.clapeyron
+    correction_blocks = jackknife(corrections, [part.exact - part.clapeyron for part in peaks_without])
+    correction = corrections @ vectors
+    size = correction @ covariance @ correction
+    noise = noise_variance(correction_blocks, covariance)
+    trust = 1 - noise / size if size > noise else 0.0
+    blocks = jackknife(peak.clapeyron, [part.clapeyron for part in peaks_without])
+    return peak.clapeyron + trust * corrections, blocks + trust * correction_blocks
 
 
 class DensityOfStates:

@@ -15,22 +15,18 @@ from ce_design.adapters.trajectories import DataContainers, Run, read_runs
 from ce_design.domains.base import DomainMatrix
 from ce_design.fitting.phases.hull import require_energies
 from ce_design.fitting.phases.observables import Observable, observe
-from ce_design.fitting.phases.reweighting import DensityOfStates, count_independent
-from ce_design.fitting.priors import resolve_prior
-from ce_design.linear_model.tau import Objective
+from ce_design.fitting.phases.reweighting import N_BLOCKS, count_independent, find_peak, noise_variance, peak_responses
 
 if TYPE_CHECKING:
     from ce_design.fitting.fit import Fit
 
-# Each run is cut into this many blocks, whose scatter gives the sampling noise of a gradient or a peak.
-N_BLOCKS = 8
-LEAST_FRAMES = 4 * N_BLOCKS
+LEAST_FRAMES = 2 * N_BLOCKS
 # With fewer independent frames, the blocks are not independent either.
-LEAST_INDEPENDENT = 3 * N_BLOCKS
+LEAST_INDEPENDENT = 2 * N_BLOCKS
 # Where noise is more than this share of a squared gradient, it cannot be taken off with any confidence.
 MOST_NOISE_SHARE = 0.5
-# An error whose own relative standard deviation is above this is only a rough one.
-MOST_SCATTER = 0.2
+# The most that sampling may scatter the error itself, so that a miss by 30% takes two standard deviations.
+MOST_SCATTER = 0.15
 # The response is linear only while the doubt in the energies that a run explores is a modest share of them.
 MOST_RELATIVE_DOUBT = 0.3
 # A run whose energies differ from the fit's by more than this share of their fluctuations used another model.
@@ -48,7 +44,9 @@ class ThermalAverage(Report):
     name, unit
         What was averaged, and its unit.
     value
-        The result of the runs.
+        The result for the fit's own model, which is that of the runs plus ``correction``.
+    correction
+        The first-order change from the model of the runs, such as a compact one, to the fit's.
     error
         The error that comes from the fit. More calculations shrink it.
     sampling_error
@@ -62,16 +60,23 @@ class ThermalAverage(Report):
     name: str
     unit: str
     value: float
+    correction: float
     error: float
     sampling_error: float
     gradient: Array
     caveats: tuple[str, ...]
     _fit: 'Fit'
+    _fluctuations: Array
 
     @cached_property
     def domain(self) -> DomainMatrix:
         """The domain gᵀg, with which ``select`` and ``generate`` shrink this very error."""
-        return DomainMatrix(self._fit.cluster_space, np.outer(self.gradient, self.gradient), f'the {self.name}')
+        if not self.error:
+            raise ValueError(f'The {self.name} has no error to shrink; choose a result that changes during the run.')
+        domain = DomainMatrix(self._fit.cluster_space, np.outer(self.gradient, self.gradient), f'the {self.name}')
+        # The gradient belongs to this fit, so a campaign's next round must not take it over.
+        domain._reusable = False
+        return domain
 
     def target_tau(self, error: float) -> float:
         """Turn a wanted error into a target for ``select`` or ``generate``.
@@ -87,10 +92,7 @@ class ThermalAverage(Report):
             The τ that gives it, for a designer with this ``domain``, the fit's prior, and the fit's structures as
             its base.
         """
-        fit = self._fit
-        rows = get_cluster_tables(fit.cluster_space).vectors(fit.structures) * np.sqrt(fit.weights)[:, None]
-        tau = Objective.create(self.domain.matrix, resolve_prior(fit.cluster_space, fit.prior)).tau(rows)
-        return tau * (check_positive(error, 'error') / self.error) ** 2
+        return (check_positive(error, '`error`') / self._fit.effective_sigma(self.domain)) ** 2
 
     def _facts(self) -> list[tuple[str, str]]:
         return [
@@ -107,80 +109,83 @@ def thermal_average(fit: 'Fit', container: DataContainers, observable: Observabl
     if others:
         raise ValueError(f'There are {1 + len(others)} data containers; give one, or use ordering_temperature.')
     is_energy = isinstance(observable, str) and observable == 'energy'
-    name, values = (
-        ('energy', run.vectors @ fit.parameters) if is_energy else observe(fit.cluster_space, run, observable)
-    )
+    if is_energy:
+        name, values = 'energy', run.vectors @ fit.parameters
+    else:
+        name, values = observe(fit.cluster_space, run, observable)
 
-    # How the mean moves if each frame's energy rises by 1 eV, with all frames' parts summed.
+    # How the mean moves if each frame's energy rises by 1 eV, with all frames' parts averaged.
     responses = -(values - values.mean()) / (kB * run.temperature)
+    if np.ptp(values) == 0:
+        responses[:] = 0
     gradients = responses[:, None] * run.n_sites * (run.vectors - run.vectors.mean(axis=0))
     if is_energy:
         gradients += run.vectors
-    block_gradients = np.array([block.mean(axis=0) for block in np.array_split(gradients, N_BLOCKS)])
-    gradient, caveats = _without_noise(gradients.mean(axis=0), block_gradients, fit.covariance)
-    model_shift = np.mean(responses * _model_mismatch(fit, run))
+    blocks = np.array([block.mean(axis=0) for block in np.array_split(gradients, N_BLOCKS)])
+    gradient, caveats = _without_noise(gradients.mean(axis=0), blocks, fit.covariance)
 
-    n_independent = count_independent(values)
-    caveats += _check_linearity(fit, run.vectors, np.full(len(values), 1 / len(values)))
-    if n_independent < LEAST_INDEPENDENT:
-        caveats.append(f'The run is worth only {n_independent:.0f} independent structures; make it longer.')
+    mismatch = _model_mismatch(fit, run)
+    corrections = responses * (mismatch - mismatch.mean())
+    corrected = values + corrections
+    caveats = caveats or _check_length(run, values)
+    fluctuations = np.cov(run.vectors, rowvar=False)
+    caveats += _check_linearity(fit, fluctuations)
     return ThermalAverage(
         name=f'{name} at {run.temperature:g} K',
         unit='eV per site' if is_energy else '',
-        value=float(values.mean()),
-        error=float(np.sqrt(gradient @ fit.covariance @ gradient + model_shift**2)),
-        sampling_error=float(values.std() / np.sqrt(n_independent)),
+        value=float(corrected.mean()),
+        correction=float(corrections.mean()),
+        error=float(np.sqrt(gradient @ fit.covariance @ gradient)),
+        sampling_error=float(corrected.std() / np.sqrt(count_independent(corrected))),
         gradient=read_only(gradient),
         caveats=tuple(caveats),
         _fit=fit,
+        _fluctuations=fluctuations,
     )
 
 
 def ordering_temperature(fit: 'Fit', containers: DataContainers, start: int | None) -> ThermalAverage:
-    """The peak of the heat capacity, with Clapeyron's ∂T/∂θ = T N Cov(x, H) / Var(H) at the peak."""
+    """The peak of the heat capacity, with its response to the energy of each frame."""
     runs = _read_series(fit, containers, start)
     temperatures = np.array([run.temperature for run in runs])
     enthalpies = [run.column('potential') - run.chemical_work() for run in runs]
-    vectors = np.vstack([run.vectors for run in runs])
     mismatch = np.concatenate([_model_mismatch(fit, run) for run in runs])
+    peak = find_peak(temperatures, enthalpies)
+    if peak.temperature in (temperatures[0], temperatures[-1]):
+        side = 'lower' if peak.temperature == temperatures[0] else 'higher'
+        raise ValueError(
+            f'The heat capacity is largest at the end of the series, {peak.temperature:g} K; add {side} temperatures.'
+        )
 
-    def find_peak(left_out: int | None) -> tuple[float, Array, Array]:
-        """The peak without one block of each run; each frame's weight there; the peak's rise per eV of each."""
-        kept = [np.arange(len(own)) * N_BLOCKS // len(own) != left_out for own in enthalpies]
-        states = DensityOfStates(temperatures, [own[mask] for own, mask in zip(enthalpies, kept)])
-        peak = states.peak_temperature()
-        weights = np.zeros(len(vectors))
-        weights[np.concatenate(kept)] = states.frame_weights(peak)
-        centred = np.concatenate(enthalpies) - weights @ np.concatenate(enthalpies)
-        return peak, weights, peak * weights * centred / max(weights @ centred**2, ENERGY_ROUNDING**2)
+    totals = runs[0].n_sites * np.vstack([run.vectors for run in runs])
+    peaks_without = [find_peak(temperatures, enthalpies, block) for block in range(N_BLOCKS)]
+    responses, blocks = peak_responses(peak, peaks_without, totals, fit.covariance)
+    gradient, caveats = _without_noise(responses @ totals, blocks, fit.covariance)
+    correction = float(responses @ mismatch)
+    corrected_without = [part.temperature + part.clapeyron @ mismatch for part in peaks_without]
+    sampling_error = np.std(corrected_without) * np.sqrt(N_BLOCKS - 1)
 
-    peak, weights, responses = find_peak(None)
-    if peak in (temperatures[0], temperatures[-1]):
-        side = 'lower' if peak == temperatures[0] else 'higher'
-        raise ValueError(f'The heat capacity is largest at the end of the series, {peak:g} K; add {side} temperatures.')
-    gradient = runs[0].n_sites * responses @ vectors
-
-    # The jackknife: each block's own estimate follows from the estimate without it.
-    peaks_without, _, responses_without = zip(*map(find_peak, range(N_BLOCKS)))
-    block_gradients = N_BLOCKS * gradient - (N_BLOCKS - 1) * runs[0].n_sites * np.array(responses_without) @ vectors
-    gradient, caveats = _without_noise(gradient, block_gradients, fit.covariance)
-    sampling_error = np.std(peaks_without) * np.sqrt(N_BLOCKS - 1)
-
-    caveats += _check_linearity(fit, vectors, weights)
-    above = int(np.searchsorted(temperatures, peak))
+    nearest = int(np.argmin(np.abs(temperatures - peak.temperature)))
+    caveats = caveats or _check_length(runs[nearest], enthalpies[nearest])
+    fluctuations = np.cov(totals, rowvar=False, aweights=peak.weights, ddof=0)
+    caveats += _check_linearity(fit, fluctuations)
+    above = int(np.searchsorted(temperatures, peak.temperature))
     if enthalpies[above - 1].max() < enthalpies[above].min():
         low, high = temperatures[above - 1 : above + 1]
+        # The peak may lie anywhere in the gap.
         sampling_error = np.hypot(sampling_error, (high - low) / np.sqrt(12))
         caveats.append(f'The runs at {low:g} and {high:g} K share no energies; add temperatures between them.')
     return ThermalAverage(
         name='ordering temperature',
         unit='K',
-        value=peak,
-        error=float(np.sqrt(gradient @ fit.covariance @ gradient + (responses @ mismatch) ** 2)),
+        value=peak.temperature + correction,
+        correction=correction,
+        error=float(np.sqrt(gradient @ fit.covariance @ gradient)),
         sampling_error=float(sampling_error),
         gradient=read_only(gradient),
         caveats=tuple(caveats),
         _fit=fit,
+        _fluctuations=fluctuations,
     )
 
 
@@ -226,26 +231,34 @@ def _model_mismatch(fit: 'Fit', run: Run) -> Array:
     return mismatch
 
 
-def _without_noise(gradient: Array, block_gradients: Array, covariance: Array) -> tuple[Array, list[str]]:
+def _without_noise(gradient: Array, blocks: Array, covariance: Array) -> tuple[Array, list[str]]:
     """The gradient, shortened so that its own sampling noise does not count as error from the fit; any caveat."""
     variance = gradient @ covariance @ gradient
     if variance == 0:
         return gradient, []
-    scatter = block_gradients - block_gradients.mean(axis=0)
-    noise_share = np.sum(scatter @ covariance * scatter) / (N_BLOCKS * (N_BLOCKS - 1)) / variance
+    noise_share = noise_variance(blocks, covariance) / variance
     shortened = gradient * np.sqrt(1 - min(noise_share, MOST_NOISE_SHARE))
     # Noise along the gradient itself makes the error too large or too small with equal chances.
-    relative_scatter = np.std(scatter @ covariance @ gradient, ddof=1) / np.sqrt(N_BLOCKS) / variance
+    relative_scatter = np.std(blocks @ covariance @ gradient, ddof=1) / np.sqrt(N_BLOCKS) / variance
     if noise_share <= MOST_NOISE_SHARE and relative_scatter <= MOST_SCATTER:
         return shortened, []
     return shortened, ['The sampling is too short to tell the error from the fit well; run longer.']
 
 
-def _check_linearity(fit: 'Fit', vectors: Array, weights: Array) -> list[str]:
+def _check_length(run: Run, series: Array) -> list[str]:
+    """A caveat if a run is frozen, or a series of it holds too few independent values."""
+    if np.ptp(run.column('potential')) < ENERGY_ROUNDING:
+        return [f'The energy never changes at {run.temperature:g} K, so the run says nothing of other states.']
+    n_independent = count_independent(series)
+    if n_independent >= LEAST_INDEPENDENT:
+        return []
+    return [f'The run at {run.temperature:g} K is worth only {n_independent:.0f} independent structures; run longer.']
+
+
+def _check_linearity(fit: 'Fit', fluctuations: Array) -> list[str]:
     """A caveat if the fit's doubt could change the state of the alloy, and not just shift it."""
-    fluctuations = vectors - weights @ vectors
-    doubt = weights @ np.sum(fluctuations @ fit.covariance * fluctuations, axis=1)
-    signal = weights @ (fluctuations @ fit.parameters) ** 2
+    doubt = np.sum(fluctuations * fit.covariance)
+    signal = fit.parameters @ fluctuations @ fit.parameters
     if doubt <= MOST_RELATIVE_DOUBT**2 * signal:
         return []
     return [

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from ase.build import bulk
 from ase.neighborlist import neighbor_list
 from ase.units import kB
 from mchammer import DataContainer
@@ -15,7 +16,7 @@ from scipy.special import softmax
 from systems import adsorbates, all_occupations, paper, slab, small_pool, sublattices, ternary
 
 import ce_design as cd
-from ce_design.fitting.phases.reweighting import count_independent
+from ce_design.fitting.phases.reweighting import N_BLOCKS, count_independent, find_peak, peak_responses
 
 CELLS = {paper: (3, 2, 2), ternary: (2, 2, 2), sublattices: (2, 2, 1), slab: (2, 2, 1), adsorbates: (4, 2, 1)}
 
@@ -144,11 +145,76 @@ def test_a_design_for_the_result_shrinks_its_error():
     assert aimed.score(general.structures) > 1.3 * design.tau
 
 
+def test_a_target_agrees_with_a_designer_that_knows_the_fit():
+    exact = AllStates(paper, canonical=True)
+    fit, cs = exact.fit, paper()
+    result = fit.thermal_average(exact.container(900, 500), 'energy')
+    known = {'prior': fit.prior, 'base_structures': fit.structures, 'sigma': fit}
+    designer = cd.TrainingSetDesigner(cs, cd.enumerate_candidates(cs, 6), domain=result.domain, **known)
+    assert designer.sigma * np.sqrt(designer.score()) == pytest.approx(result.error)
+    assert designer.score() == pytest.approx(result.target_tau(result.error))
+    assert not result.domain.recipe['reusable']
+
+
+def test_the_gradient_of_a_broad_peak():
+    """Eight free spins have a peak but no two phases, so Clapeyron's relation does not hold for their pairs."""
+    rng = np.random.default_rng(0)
+    n_up = np.array([state.bit_count() for state in range(2**8)])
+    vectors = np.column_stack([n_up, n_up * (n_up - 1) / 2])
+    parameters = np.array([0.1, 0.0])
+
+    def exact_peak(parameters):
+        def minus_heat_capacity(t):
+            return -np.cov(vectors @ parameters, aweights=softmax(-vectors @ parameters / (kB * t)), ddof=0) / t**2
+
+        return minimize_scalar(minus_heat_capacity, bounds=(250, 1500)).x
+
+    slopes = np.array([exact_peak(parameters + step) - exact_peak(parameters - step) for step in 1e-4 * np.eye(2)])
+    temperatures = exact_peak(parameters) * np.array([0.6, 1, 1.6])
+    runs = [rng.choice(vectors, 30_000, p=softmax(-vectors @ parameters / (kB * t))) for t in temperatures]
+    energies, frames = [run @ parameters for run in runs], np.vstack(runs)
+    peak = find_peak(temperatures, energies)
+    without = [find_peak(temperatures, energies, block) for block in range(N_BLOCKS)]
+    responses, _ = peak_responses(peak, without, frames, np.eye(2))
+    assert responses @ frames == pytest.approx(slopes / 2e-4, rel=0.1)
+    assert peak.clapeyron @ frames != pytest.approx(slopes / 2e-4, rel=0.2)
+
+
+def test_a_run_with_another_model_is_corrected_to_the_fit():
+    exact = AllStates(ternary, canonical=True)
+    fit, other = exact.fit, 1.1 * exact.fit.parameters
+    result = fit.thermal_average(exact.container(1500, 3000, other), 'energy')
+    mean = exact.chances(fit.parameters, 1500) @ exact.totals @ fit.parameters / len(exact.states[0])
+    assert abs(result.value - mean) < 3 * result.sampling_error < abs(result.correction)
+    peak = exact.peak(fit.parameters)
+    result = fit.ordering_temperature([exact.container(peak * f, 1000, other) for f in (0.7, 1.1, 1.6)])
+    assert result.correction == pytest.approx(-0.1 * peak, rel=0.1)
+    assert result.value == pytest.approx(peak, rel=0.06)
+
+
+def test_labelled_species_in_a_proposed_space_with_its_compact_model():
+    cs = cd.propose_cluster_space(bulk('Fe', 'bcc', a=2.87), ['Fe_up', 'Fe_down'], max_parameters=30)
+    structures, rng = cd.enumerate_candidates(cs, 5), np.random.default_rng(0)
+    values = 0.06 * cd.get_cluster_vectors(cs, structures)[:, 2] + rng.normal(0, 0.001, len(structures))
+    fit = cd.fit_cluster_expansion(cs, structures, values)
+    cell = structures[0].repeat(4)
+    up, down = cs.chemical_symbols[0]
+    calculator = ClusterExpansionCalculator(cell, fit.compact())
+    ensemble = SemiGrandCanonicalEnsemble(cell, calculator, 2500, {up: 0, down: 0.1}, random_seed=0)
+    ensemble.run(150 * len(cell))
+    shares = [fit.thermal_average(ensemble.data_container, label).value for label in ('Fe_up', 'Fe_down')]
+    assert sum(shares) == pytest.approx(1) and abs(shares[0] - shares[1]) > 0.05
+    assert fit.thermal_average(ensemble.data_container, 'sro_Fe_up_Fe_down_1').value < -0.03
+
+
 def test_doubtful_results_say_so():
     exact = AllStates(paper, canonical=True)
     rough = fitted(paper, noise=0.05)
     assert 'too uncertain' in str(rough.thermal_average(exact.container(900, 200, rough.parameters), 'energy'))
     assert 'run longer' in str(exact.fit.thermal_average(exact.container(900, 70), lambda s: float(s.numbers[0])))
+    assert 'never changes' in str(exact.fit.thermal_average(exact.container(1, 70), 'sro_Ag_Pd_1'))
+    with pytest.raises(ValueError, match='no error to shrink'):
+        exact.fit.thermal_average(exact.container(900, 70), 'Pd').target_tau(0.01)
     with pytest.raises(ValueError, match='not those of this fit'):
         exact.fit.thermal_average(exact.container(900, 200, -exact.fit.parameters), 'energy')
     with pytest.raises(ValueError, match='at least 32'):
