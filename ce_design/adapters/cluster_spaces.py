@@ -20,7 +20,7 @@ from ce_design.lattice.parent import (
     species_per_site,
     symmetrize_parent,
 )
-from ce_design.lattice.real_atoms import outward_directions
+from ce_design.lattice.real_atoms import offsets_from_middle
 from ce_design.lattice.species import VACANCY, Species, as_species
 
 # In sites and in Å. Anything beyond these is a typing mistake, or in another unit.
@@ -240,7 +240,9 @@ def _tell_sides_apart(cluster_space: ClusterSpace) -> ClusterSpace:
     if not lattice.unevenly_fixed_sites.any():
         return cluster_space
     parent = lattice.description.structure.copy()
-    shifts = SIDE_SHIFT * outward_directions(lattice) * lattice.unevenly_fixed_sites[:, None]
+    # The shift grows with the height, as half of a slab that moves as a whole stays the image of the other half.
+    offsets = offsets_from_middle(lattice) * lattice.unevenly_fixed_sites[:, None]
+    shifts = SIDE_SHIFT * offsets / np.linalg.norm(offsets, axis=1).max(initial=SIDE_SHIFT)
     parent.positions += shifts[lattice.find_sites(parent.positions)]
     # With this tolerance icet still takes supercells of the parent as its user has it.
     arguments = get_arguments(cluster_space)._replace(structure=parent, position_tolerance=5 * SIDE_SHIFT)

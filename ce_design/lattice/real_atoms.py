@@ -79,7 +79,7 @@ def _choose_settings(lattice: Lattice, ideal: Atoms, sites: Array) -> SiteSettin
     if lattice.unevenly_fixed_sites.any() and not ideal.constraints:
         warnings.warn(
             'The parent is fixed on one side only, but its cluster space takes both sides for equal, so a fit will '
-            'average over them; build it with build_cluster_space, which tells them apart.',
+            'average over them; build_cluster_space tells them apart, from three layers on.',
             stacklevel=2,
         )
     return SiteSettings(
@@ -118,14 +118,24 @@ def outward_directions(lattice: Lattice) -> Array:
     """For each site, the unit vector that points away from the slab, wire or particle. In a bulk crystal it is z."""
     if lattice.periodic.all():
         return np.tile([0.0, 0.0, 1.0], (len(lattice), 1))
-    along = lattice.cell[lattice.periodic]
-    across = np.eye(3) - np.linalg.pinv(along) @ along
-    positions = lattice.basis @ lattice.cell
-    directions = (positions - positions.mean(axis=0)) @ across
+    across = _across_vacuum(lattice)
+    directions = offsets_from_middle(lattice)
     # Sites in the middle take the Cartesian axis that lies most across, and z of equal ones.
     axis = 2 - np.argmax(np.diag(across)[::-1].round(6))
     directions[np.linalg.norm(directions, axis=1) < IN_THE_MIDDLE] = across[axis]
     return directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+
+def offsets_from_middle(lattice: Lattice) -> Array:
+    """The vector in Å to each site from the middle plane of a slab, the axis of a wire or the centre of a particle."""
+    positions = lattice.basis @ lattice.cell
+    return (positions - positions.mean(axis=0)) @ _across_vacuum(lattice)
+
+
+def _across_vacuum(lattice: Lattice) -> Array:
+    """The matrix that takes the periodic directions out of a vector."""
+    along = lattice.cell[lattice.periodic]
+    return np.eye(3) - np.linalg.pinv(along) @ along
 
 
 def turn_outward(species: Species, direction: Array) -> Array:

@@ -187,3 +187,10 @@ def test_the_fixed_side_of_a_slab_differs_from_the_free_side(tmp_path, fixed, sp
         assert np.allclose(*vectors) == (n_structures == 6)
     top.rattle(0.05)
     assert np.allclose(cd.get_cluster_vectors(cs, top), vectors[1])
+
+
+@pytest.mark.parametrize(('n_layers', 'n_fixed'), [(3, 2), (4, 1), (4, 2), (5, 2), (6, 3), (10, 5)])
+def test_any_number_of_fixed_bottom_layers_makes_each_layer_its_own_class(n_layers, n_fixed):
+    slab = fcc111('Au', (2, 1, n_layers), a=4.0, vacuum=8)
+    slab.constraints = [FixAtoms(range(2 * n_fixed))]
+    assert len(cd.get_site_classes(cd.build_cluster_space(slab, [3.0], ['Au', 'Pd']))) == n_layers
