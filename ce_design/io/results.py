@@ -8,13 +8,17 @@ from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from ase import Atoms
+
+from ce_design._support.arrays import Array
 from ce_design._support.checks import list_some
 from ce_design.fitting.units import ENERGY, Quantity, describe_values, property_name, usual_unit
 from ce_design.fitting.values import PENDING, Entry, Result, evaluate_entries, with_value
 from ce_design.io.campaign_file import is_campaign, read_campaign_results
 from ce_design.io.finding.folders import Search
 from ce_design.io.outputs.readers import find_reader
-from ce_design.io.outputs.runs import NO_STEP_YET, ConvergenceLimits
+from ce_design.io.outputs.runs import NO_STEP_YET, SAME_ENERGY, ConvergenceLimits
 from ce_design.io.sources import Source, read_entries
 from ce_design.io.tables import WAITING, Table, read_table
 from ce_design.lattice.equivalence import ID_KEY
@@ -22,6 +26,10 @@ from ce_design.lattice.equivalence import ID_KEY
 TABLE_ENDINGS = ('.csv', '.tsv', '.tab', '.txt')
 # When no key is given, a table's only column of numbers is the total energy if it has one of these names.
 ENERGY_NAMES = ('e', 'e0', 'etot', 'e_tot', 'e_total', 'toten', 'total', 'total_energy', 'energies', 'value')
+# A table counts from the wrong number if, one row further, the compositions explain its values this many times better.
+# With this many rows beyond the number of elements, chance does not do that.
+MISCOUNT_FACTOR = 4
+LEAST_SPARE_ROWS = 10
 
 
 class ValueRequest(NamedTuple):
@@ -197,12 +205,43 @@ def _join(entries: list[Entry], table: Table, origin: str, request: ValueRequest
         if len(found) != 1:
             raise ValueError(f'The id {identifier!r} of {origin} fits {len(found)} structures; check `match`.')
         cells[found[0]].append(cell)
+    if all(_normal_id(identifier).isdecimal() for identifier in table.ids):
+        _check_counting(entries, cells, quantity.per, origin)
     return [
         _with_cells(entry.to_result(), cells[index], quantity, factor)
         if entry.problem in (None, PENDING)
         else replace(entry.to_result(), quantity=quantity)
         for index, entry in enumerate(entries)
     ]
+
+
+def _check_counting(entries: list[Entry], cells: dict[int, list[float | str]], per: str, origin: str) -> None:
+    """Refuse a table whose values belong to the next or the previous structure, as when one side counts from 0."""
+    structures = {index: entry.structure for index, entry in enumerate(entries) if entry.structure}
+    values = {index: own[-1] for index, own in cells.items() if isinstance(own[-1], float) and np.isfinite(own[-1])}
+    for shift, neighbour in ((1, 'next'), (-1, 'previous')):
+        indices = [index for index in values if index in structures and index + shift in structures]
+        numbers = np.array([values[index] for index in indices])
+        as_given = _unexplained([structures[index] for index in indices], numbers, per)
+        shifted = _unexplained([structures[index + shift] for index in indices], numbers, per)
+        if as_given > MISCOUNT_FACTOR * shifted:
+            raise ValueError(
+                f'Each value of {origin} fits the {neighbour} structure far better than its own; check `match`: '
+                "'index' counts the structures from 0, and 'id' from 1."
+            )
+
+
+def _unexplained(structures: list[Atoms], values: Array, per: str) -> float:
+    """The norm of what a value for each element leaves of the values, or NaN if they are too few to tell."""
+    elements = sorted({number for structure in structures for number in structure.numbers})
+    if len(structures) < len(elements) + LEAST_SPARE_ROWS:
+        return np.nan
+    amounts = np.array([np.bincount(own.numbers, minlength=elements[-1] + 1)[elements] for own in structures])
+    if per != 'cell':
+        amounts = amounts / amounts.sum(axis=1, keepdims=True)
+    residuals = values - amounts @ np.linalg.lstsq(amounts, values, rcond=None)[0]
+    # Values that the compositions give exactly leave only rounding, in either order.
+    return max(float(np.linalg.norm(residuals)), SAME_ENERGY)
 
 
 def _labels(entries: list[Entry], table: Table, origin: str, match: str | None) -> list[object]:

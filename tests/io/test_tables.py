@@ -3,6 +3,7 @@ import ase.io
 import numpy as np
 import pandas as pd
 import pytest
+from ase import Atoms
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from systems import paper
@@ -149,3 +150,17 @@ def test_what_pandas_writes_comes_back(tmp_path_factory, values, style, columns,
     text = frame.to_csv(sep=style[0], decimal=style[1], index=index, index_label='row', lineterminator='\n')
     results = read(tmp_path_factory.mktemp('table'), text, key='energy', per='cell')
     assert [(result.id, result.value) for result in results] == list(zip(ids, values))
+
+
+@pytest.mark.parametrize('per', ['cell', 'atom'])
+@pytest.mark.parametrize(('first', 'right', 'wrong'), [(0, 'index', 'id'), (1, 'id', 'index')])
+def test_a_table_that_counts_from_the_other_number_is_refused(tmp_path, per, first, right, wrong):
+    rng = np.random.default_rng(0)
+    structures = [Atoms(rng.choice([29, 47], size)) for size in rng.integers(2, 9, 30)]
+    values = [rng.normal(-0.1 * own.numbers.sum(), 0.05) / (len(own) if per == 'atom' else 1) for own in structures]
+    # Without the first and the last, every id fits a structure either way.
+    (tmp_path / 't.csv').write_text('n,energy\n' + ''.join(f'{k + first},{values[k]}\n' for k in range(1, 29)))
+    results = cd.read_results(structures, table=tmp_path / 't.csv', match=right, per=per)
+    assert [result.value for result in results[1:-1]] == values[1:-1]
+    with pytest.raises(ValueError, match='far better than its own'):
+        cd.read_results(structures, table=tmp_path / 't.csv', match=wrong, per=per)
