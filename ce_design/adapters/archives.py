@@ -13,7 +13,8 @@ import numpy as np
 from ase import Atoms
 from icet import ClusterSpace
 
-from ce_design.lattice.description import Description
+from ce_design.lattice.description import PERIODICITIES, Description
+from ce_design.lattice.parent import crossed_axes, find_gaps
 
 # Each part of an archive is held in memory.
 MAX_MEMBER_BYTES = 2**31
@@ -22,8 +23,8 @@ MAX_RANGE = 100_000
 # In Å: icet's default, which its early files do not record.
 ICET_SYMPREC = 1e-5
 DESCRIPTION_MEMBER = 'description.json'
-# icet ignores the elements of the parent that it is given, and its reader drops the description. So the parent in
-# the file of a labelled cluster space is all oganesson, which shows afterwards that something was dropped.
+# icet ignores the elements of the parent that it is given, and its reader drops the description. So where labels or
+# the periodicity would be lost, the file's parent is all oganesson, which shows afterwards that something was dropped.
 LABELLED_MARK = 118
 
 
@@ -58,7 +59,7 @@ class DescribedClusterSpace(ClusterSpace):
         parent = self.description.structure
         stored = {'numbers': parent.numbers.tolist(), **self.description.to_dict()}
         members[DESCRIPTION_MEMBER] = json.dumps(stored).encode()
-        if self.description.species:
+        if self.description.species or self._needs_stated_periodicity():
             text = io.StringIO()
             marked = Atoms([LABELLED_MARK] * len(parent), parent.positions, cell=parent.cell, pbc=True)
             ase.io.write(text, marked, format='json')
@@ -69,6 +70,13 @@ class DescribedClusterSpace(ClusterSpace):
                 header.size = len(content)
                 archive.addfile(header, io.BytesIO(content))
 
+    def _needs_stated_periodicity(self) -> bool:
+        """Whether the gaps and the cutoffs alone would give another periodicity."""
+        cell, basis, gaps = find_gaps(self.primitive_structure)
+        is_active = [len(symbols) > 1 for symbols in self.chemical_symbols]
+        periodic = crossed_axes(cell, basis[is_active], gaps, max(self.cutoffs))
+        return self.description.periodicity not in (None, PERIODICITIES[periodic.sum()])
+
 
 def get_description(cluster_space: ClusterSpace) -> Description:
     """A cluster space's description. That of a plain one is the parent that it was given."""
@@ -77,7 +85,7 @@ def get_description(cluster_space: ClusterSpace) -> Description:
     structure = _read_parent(_write_plain(cluster_space))
     if np.all(structure.numbers == LABELLED_MARK):
         raise ValueError(
-            'This cluster space was read by icet, which dropped what its elements stand for; read its file with '
+            'This cluster space was read by icet, which dropped its labels or its periodicity; read its file with '
             'ce_design.read_cluster_space or ce_design.read_structure_container.'
         )
     return Description(structure)

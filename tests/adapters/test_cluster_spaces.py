@@ -194,3 +194,13 @@ def test_any_number_of_fixed_bottom_layers_makes_each_layer_its_own_class(n_laye
     slab = fcc111('Au', (2, 1, n_layers), a=4.0, vacuum=8)
     slab.constraints = [FixAtoms(range(2 * n_fixed))]
     assert len(cd.get_site_classes(cd.build_cluster_space(slab, [3.0], ['Au', 'Pd']))) == n_layers
+
+
+def test_a_periodicity_that_icet_drops_is_not_guessed_anew(tmp_path):
+    layers = fcc111('Au', (1, 1, 2), a=4.0, vacuum=4, periodic=True)
+    for periodicity in ('slab', 'bulk'):
+        cd.build_cluster_space(layers, [3.0], ['Au', 'Pd'], periodicity=periodicity).write(str(tmp_path / periodicity))
+        assert cd.summarize_parent(cd.read_cluster_space(tmp_path / periodicity)).periodicity == periodicity
+    assert cd.summarize_parent(ClusterSpace.read(str(tmp_path / 'slab'))).periodicity == 'slab'
+    with pytest.raises(ValueError, match='read_cluster_space'):
+        cd.summarize_parent(ClusterSpace.read(str(tmp_path / 'bulk')))
