@@ -37,3 +37,8 @@ def add_export_command(commands: Any) -> None:
         help="files to put into each folder, such as a job script. An INCAR gets each structure's moments, and a "
         "POTCAR is cut down to each structure's elements.",
     )
+    export.add_argument(
+        '--from-surrogate',
+        action='store_true',
+        help="start from the geometry that the campaign's surrogate relaxed each structure to",
+    )

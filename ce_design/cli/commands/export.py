@@ -16,7 +16,13 @@ def run_export(arguments: Namespace) -> None:
     """Write a folder for each planned structure that has none yet."""
     options = parse_options(arguments.option)
     campaign = cd.Campaign(arguments.source)
-    written = campaign.export(arguments.folder, arguments.format, templates=arguments.templates, **options)
+    written = campaign.export(
+        arguments.folder,
+        arguments.format,
+        templates=arguments.templates,
+        from_surrogate=arguments.from_surrogate,
+        **options,
+    )
     print(f'Wrote {len(written)} new folder(s) in {arguments.folder}.')
 
 
@@ -26,7 +32,7 @@ def parse_options(entries: list[str]) -> dict[str, Any]:
     for entry in entries:
         name, _, text = entry.partition('=')
         path = name.strip().split('.')
-        if not text or not all(path) or path[0] in ('self', 'folder', 'format', 'templates'):
+        if not text or not all(path) or path[0] in ('self', 'folder', 'format', 'templates', 'from_surrogate'):
             raise ValueError(f'--option is {entry!r}; give an option of the writer and its value, as in kspacing=0.03.')
         section: Any = options
         for key in path[:-1]:
