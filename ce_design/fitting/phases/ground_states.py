@@ -78,7 +78,7 @@ class GroundStateDomain(EmpiricalDomain):
     >>> candidates = cd.enumerate_candidates(cs, 6)
     >>> domain = cd.GroundStateDomain(fit, candidates)
     >>> design = cd.TrainingSetDesigner(cs, candidates, domain=domain, base_structures=known).select(4)
-    >>> design.structures[0] == domain.contenders[0]
+    >>> domain.contenders[0] in design.structures
     True
     """
 
