@@ -36,14 +36,17 @@ UNITS = {
     ]
     for spelling in spellings.split()
 }
+# These are hartrees in some codes and rydbergs in others, so the user has to say which.
+ATOMIC_UNITS = ('au', 'a.u.')
 # A length or a pressure does not grow with the number of sites.
 INTENSIVE_UNITS = ('Å', 'GPa')
 
 # The parts of a label. A lone A as the last word more often names a species or an axis than ångströms.
 PER = re.compile(
-    r'(?:/|(?<![^\W_])per[\W_])\s*(?P<per>atom|site|(super)?cell|f\.?u\.?|formula.unit)(?![^\W_])',
+    r'(?:/|(?<![^\W_])per[\W_]?)\s*(?P<per>atom|site|(super)?cell|f\.?u\.?|formula.unit)(?![^\W_])',
     re.IGNORECASE,
 )
+MOLAR = re.compile(r'(?<![^\W_])(kj|kcal)([\s_/]*(per[\s_]*)?mol(-1)?)?(?![^\W_])', re.IGNORECASE)
 IN_BRACKETS = re.compile(r'(?P<name>.+?)[(\[](?P<unit>.*)[)\]]\s*')
 LAST_WORD = re.compile(r'(?P<name>.+?)(\sin\s|_in_|[\s_/,]+)(?P<unit>[^\s_,]{2,}|Å)[\s_]*')
 
@@ -127,14 +130,18 @@ class Label(NamedTuple):
 def split_label(text: str) -> Label:
     """Split a key or header, such as ``energy [Ha]``, ``energy/Ry`` or ``energy_meV_per_atom``, into its parts."""
     rest = unicodedata.normalize('NFKC', text).strip()
+    # TotalEnergy has two words, but meV and mRy have one.
+    rest = re.sub(r'(?<=[a-z]{3})(?=[A-Z])', ' ', rest)
+    rest = MOLAR.sub(r'\1/mol', rest)
     per = unit = ''
     if found := PER.search(rest):
         per = found['per'].lower().removeprefix('super')
         rest = rest[: found.start()] + rest[found.end() :]
+    last_word = LAST_WORD.fullmatch(rest)
     if found := IN_BRACKETS.fullmatch(rest):
         rest, unit = found['name'], found['unit'].strip()
-    elif (found := LAST_WORD.fullmatch(rest)) and find_unit(found['unit']):
-        rest, unit = found['name'], found['unit']
+    elif last_word and (find_unit(last_word['unit']) or last_word['unit'] in ATOMIC_UNITS):
+        rest, unit = last_word['name'], last_word['unit']
 
     words = re.findall(r'[^\W_]+', rest.lower())
     # The unit of an energy may stand anywhere, as in "Ry energy" or "energy (meV), relaxed".

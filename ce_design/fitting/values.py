@@ -25,6 +25,7 @@ from ce_design.lattice.real_atoms import get_results
 from ce_design.mapping.structures import list_atoms
 
 PENDING = 'no value yet'
+UNCONVERGED = 'marked as not converged'
 TOTAL_ENERGY = Quantity(ENERGY, 'eV', 'cell')
 TOTAL_VOLUME = Quantity('volume', 'Å³', 'cell')
 # In Å. An energy belongs to its structure as long as no atom has moved by more than this.
@@ -134,6 +135,12 @@ def evaluate_entries(entries: list[Entry], key: str | None, per: str | None, uni
     return results
 
 
+def is_marked_unconverged(keys: dict[str, Any]) -> bool:
+    """Whether the user's own key or column "converged" says no."""
+    marks = [str(value).lower() for name, value in keys.items() if str(name).lower() == 'converged']
+    return any(mark in ('false', 'f', 'no', 'n', '0') for mark in marks)
+
+
 def with_value(result: Result, value: Any, quantity: Quantity = TOTAL_ENERGY, factor: float = 1.0) -> Result:
     """The result with this value times ``factor`` or, if it is no finite number, with that as its problem."""
     result = replace(result, quantity=quantity, is_pending=False)
@@ -145,7 +152,9 @@ def with_value(result: Result, value: Any, quantity: Quantity = TOTAL_ENERGY, fa
 def _evaluate(entry: Entry, key: str | None, per: str | None, unit: str | None) -> Result:
     result = entry.to_result()
     key = key or ENERGY
-    if entry.problem is None:
+    if is_marked_unconverged(entry.keys) and entry.problem is None and (entry.total is not None or key in entry.keys):
+        result = replace(result, problem=f'its value is {UNCONVERGED}', is_pending=False)
+    elif entry.problem is None:
         if key == ENERGY and entry.total is not None:
             _check_total(per, unit, TOTAL_ENERGY)
             return with_value(result, entry.total)

@@ -13,7 +13,7 @@ from ase import Atoms
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import list_some
-from ce_design.fitting.units import ENERGY, Quantity, describe_values, property_name, usual_unit
+from ce_design.fitting.units import ENERGY, Quantity, describe_values, find_unit, property_name, split_label, usual_unit
 from ce_design.fitting.values import PENDING, Entry, Result, evaluate_entries, with_value
 from ce_design.io.campaign_file import is_campaign, read_campaign_results
 from ce_design.io.finding.folders import Search
@@ -21,7 +21,7 @@ from ce_design.io.outputs.readers import find_reader
 from ce_design.io.outputs.runs import NO_STEP_YET, SAME_ENERGY, ConvergenceLimits
 from ce_design.io.sources import Source, read_entries
 from ce_design.io.tables import WAITING, Table, read_table
-from ce_design.lattice.equivalence import ID_KEY
+from ce_design.lattice.equivalence import ID_DIGITS, ID_KEY
 
 TABLE_ENDINGS = ('.csv', '.tsv', '.tab', '.txt')
 # When no key is given, a table's only column of numbers is the total energy if it has one of these names.
@@ -164,10 +164,25 @@ def _renamed(result: Result, name: str) -> Result:
 
 def _describe_column(table: Table, origin: str, request: ValueRequest) -> tuple[Quantity, float]:
     """The quantity in a table's value column, and the factor that converts it to that quantity's unit."""
-    quantity, factor = describe_values(table.value_column, request.per, request.unit, f'the values of {origin}')
+    unit = request.unit
+    if not unit and not split_label(table.value_column).unit:
+        unit = split_label(request.key or '').unit or None
+        _check_title(table, origin, unit)
+    quantity, factor = describe_values(table.value_column, request.per, unit, f'the values of {origin}')
     if request.key is None and quantity.name in ('', *ENERGY_NAMES) and quantity.unit in ('', 'eV'):
         quantity = Quantity(ENERGY, 'eV', quantity.per)
     return quantity, factor
+
+
+def _check_title(table: Table, origin: str, unit: str | None) -> None:
+    """Refuse to take energies for eV below a title such as "Energies in Ry", which may or may not mean them."""
+    name = property_name(table.value_column)
+    if unit or not (usual_unit(name) == 'eV' or name in ENERGY_NAMES):
+        return
+    for word in re.findall(r'(?:\bin\s|\bunits?\b[\s:=]|[(\[])\s*([a-z]+(?:/mol)?)\b', table.title, re.IGNORECASE):
+        kept_unit, factor = find_unit(word) or ('', 1.0)
+        if kept_unit == 'eV' and factor != 1:
+            raise ValueError(f'The title of {origin} names {word}, but its column has no unit; give it with `unit`.')
 
 
 def _with_cells(result: Result, cells: list[float | str], quantity: Quantity, factor: float) -> Result:
@@ -185,7 +200,9 @@ def _by_id(table: Table, origin: str, request: ValueRequest) -> list[Result]:
     quantity, factor = _describe_column(table, origin, request)
     cells = defaultdict(list)
     for identifier, cell in zip(table.ids, table.values):
-        cells[identifier.lower()].append(cell)
+        # A shell loop over the exported folders writes their paths.
+        in_path = re.search(rf'\bce_[0-9a-f]{{{ID_DIGITS}}}\b', identifier.lower())
+        cells[in_path[0] if in_path else identifier.lower()].append(cell)
     return [
         _with_cells(Result(f'{origin} [{identifier}]', id=identifier), own_cells, quantity, factor)
         for identifier, own_cells in cells.items()

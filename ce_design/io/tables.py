@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from ce_design.fitting.units import find_unit, property_name, usual_unit
+from ce_design.fitting.values import UNCONVERGED, is_marked_unconverged
 
 # A million results take less. The same number bounds the cells, rows times columns, that are held in memory.
 MAX_BYTES = 10**8
@@ -23,12 +24,16 @@ THOUSANDS = re.compile(r'[+-]?[1-9]\d{0,2},\d{3}')
 
 
 class Table(NamedTuple):
-    """Two columns of a table. A value is a number, or the text that stands in its place."""
+    """Two columns of a table. A value is a number, or the text that stands in its place.
+
+    ``title`` is the text above the header.
+    """
 
     id_column: str
     value_column: str
     ids: list[str]
     values: list[float | str]
+    title: str = ''
 
 
 class Row(NamedTuple):
@@ -47,7 +52,10 @@ def read_table(path: Path, value_column: str | None, id_column: str | None) -> T
     except UnicodeDecodeError:
         raise ValueError(f'{path} is not UTF-8 text; save it as "CSV UTF-8".') from None
     separator = _find_separator(text)
-    header, rows = _find_header(path, _split(path, text, separator), value_column)
+    all_rows = _split(path, text, separator)
+    header, rows = _find_header(path, all_rows, value_column)
+    above = all_rows[: len(all_rows) - len(rows)]
+    title = ' '.join(cell for row in above if row.cells != header for cell in row.cells)
     rows = _data_rows(path, header, rows)
     id_place = _find_id_column(path, header, rows, id_column, value_column)
     value_place = _find_value_column(path, header, rows, value_column, id_place)
@@ -59,7 +67,13 @@ def read_table(path: Path, value_column: str | None, id_column: str | None) -> T
             )
     rows = [row for row in rows if row.cells[id_place]]
     values = _read_values(path, {line: cells[value_place] for line, cells in rows}, separator)
-    return Table(header[id_place], header[value_place], [row.cells[id_place] for row in rows], values)
+    values = [UNCONVERGED if _is_unconverged(header, row, value) else value for row, value in zip(rows, values)]
+    return Table(header[id_place], header[value_place], [row.cells[id_place] for row in rows], values, title)
+
+
+def _is_unconverged(header: list[str], row: Row, value: float | str) -> bool:
+    """Whether the row has a number that its own column "converged" speaks against."""
+    return not isinstance(value, str) and is_marked_unconverged(dict(zip(header, row.cells)))
 
 
 def _find_separator(text: str) -> str:

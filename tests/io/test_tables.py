@@ -3,7 +3,7 @@ import ase.io
 import numpy as np
 import pandas as pd
 import pytest
-from ase import Atoms
+from ase import Atoms, units
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from systems import paper
@@ -164,3 +164,43 @@ def test_a_table_that_counts_from_the_other_number_is_refused(tmp_path, per, fir
     assert [result.value for result in results[1:-1]] == values[1:-1]
     with pytest.raises(ValueError, match='far better than its own'):
         cd.read_results(structures, table=tmp_path / 't.csv', match=wrong, per=per)
+
+
+@pytest.mark.parametrize(
+    ('header', 'key', 'factor'),
+    [
+        ('EnergyRy', None, units.Ry),
+        ('TotalEnergy', None, 1),
+        ('energy_kJ_mol', None, units.kJ / units.mol),
+        ('energy (kJ per mol)', None, units.kJ / units.mol),
+        ('energy_kcal', None, units.kcal / units.mol),
+        ('energy', 'energy (Ry)', units.Ry),
+    ],
+)
+def test_more_ways_to_write_a_unit(tmp_path, header, key, factor):
+    (tmp_path / 't.csv').write_text(f'Cutoff 50 Ry\nid,{header}\nce_a,-1.5\n')
+    [result] = cd.read_results(tmp_path / 't.csv', key=key, per='cell')
+    assert (result.quantity.name, result.value) == ('energy', pytest.approx(-1.5 * factor))
+
+
+@pytest.mark.parametrize('top', ['id,energy_au', '# Energies in Ry\nid,energy', 'Results (Ha)\nid,E', '# units: Ry'])
+def test_a_unit_in_doubt_is_asked_for(tmp_path, top):
+    (tmp_path / 't.csv').write_text(f'{top}\nce_a,-1.5\n')
+    with pytest.raises(ValueError, match='with `unit`'):
+        cd.read_results(tmp_path / 't.csv', per='cell')
+    assert cd.read_results(tmp_path / 't.csv', per='cell', unit='Ry')[0].value == -1.5 * units.Ry
+
+
+def test_what_the_user_marks_as_unconverged_gives_no_value(tmp_path):
+    (tmp_path / 't.csv').write_text('id,energy,Converged\nce_a,-1.5,no\nce_b,-1.6,yes\nce_c,,no\n')
+    assert [result.state for result in cd.read_results(tmp_path / 't.csv', per='cell')] == ['failed', 'done', 'pending']
+    database = ase.db.connect(tmp_path / 'own.db')
+    for converged in (False, True):
+        database.write(Atoms('Cu'), e_mix=0.1, converged=converged)
+    results = cd.read_results(tmp_path / 'own.db', key='e_mix', per='atom')
+    assert [result.state for result in results] == ['failed', 'done']
+
+
+def test_an_id_may_be_the_path_of_its_folder():
+    [result] = cd.read_results({'runs/ce_3f09a1c27b44/OUTCAR': -1.5}, per='cell')
+    assert result.id == 'ce_3f09a1c27b44'
