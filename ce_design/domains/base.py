@@ -51,6 +51,8 @@ class DomainMatrix:
     # The kind and the JSON arguments of a domain that its constructor's arguments describe.
     _made_from: tuple[str, dict[str, Any]] | None = None
     _reusable = True
+    # Whether σ√τ has the unit of the fitted values. It has not where D is the gradient of, say, a temperature.
+    _in_fit_unit = True
     # The structures that the matrix is the average of, where it is no closed formula.
     _population: Population | None = None
 

@@ -140,6 +140,7 @@ class MixtureDomain(DomainMatrix):
         matrix = np.tensordot(self.weights, [domain.matrix for domain in self.domains], 1)
         self._store(first.tables, matrix, *self._describe())
         self._reusable = all(domain._reusable for domain in self.domains)
+        self._in_fit_unit = all(domain._in_fit_unit for domain in self.domains)
 
     def _describe(self) -> tuple[str, str]:
         """The parts with their shares, and the conditions if all parts have the same."""
