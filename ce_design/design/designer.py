@@ -134,7 +134,7 @@ class TrainingSetDesigner:
     @cached_property
     def sigma(self) -> float | None:
         """The noise in eV per site that turns τ into an error over the domain; ``None`` if it is unknown."""
-        return self._sigma_for(self.domain) if isinstance(self._noise, Fit) else self._noise
+        return None if self._noise is None else self._sigma_for(self.domain)
 
     def score(self, structures: Structures = (), weights: ArrayLike | None = None) -> float:
         """Compute τ of the base structures plus these.
@@ -482,6 +482,8 @@ class TrainingSetDesigner:
         return search_options(random_seed, effort, time_limit, n_jobs, hedge)
 
     def _sigma_for(self, domain: DomainMatrix) -> float | None:
+        if not domain._in_fit_unit:
+            return None
         if not isinstance(self._noise, Fit):
             return self._noise
         sigma = self._noise.effective_sigma(domain)
