@@ -1,3 +1,4 @@
+import ase.io
 import numpy as np
 import pytest
 import systems
@@ -68,3 +69,14 @@ def test_generated_cells_and_a_target_in_mev():
     designer = cd.TrainingSetDesigner(cs, base_structures=batch, prior=fit.prior, sigma=fit, surrogate=surrogate)
     claimed = np.sqrt(np.sum(fit.covariance * designer.domain.matrix))
     assert designer.sigma * np.sqrt(designer.score()) == pytest.approx(claimed, rel=1e-3)
+
+
+def test_a_campaign_keeps_the_surrogate_and_exports_its_geometry(tmp_path):
+    cs = systems.ternary()
+    pool = cd.enumerate_candidates(cs, 2)[:5]
+    surrogate = cd.Surrogate.from_calculator(cs, EMT(), pool)
+    cd.TrainingSetDesigner(cs, pool, surrogate=surrogate).select(4, random_seed=0).write(tmp_path / 'campaign.db')
+    values = surrogate.to_dataframe().set_index('id')['value']
+    for folder in cd.Campaign(tmp_path / 'campaign.db').export(tmp_path / 'runs', 'vasp', from_surrogate=True):
+        atoms = ase.io.read(folder / 'POSCAR')
+        assert EMT().get_potential_energy(atoms) / len(atoms) == pytest.approx(values[folder.name], abs=1e-5)

@@ -64,11 +64,19 @@ def test_scale_sign_and_zero_do_not_matter():
     assert other.trust.scale == pytest.approx(fit.trust.scale / -96.5, rel=1e-3)
 
 
-def test_noise_is_not_trusted_and_does_no_harm():
+@pytest.mark.parametrize('seed', range(4))
+def test_noise_changes_nothing(seed):
+    problem = Problem(*ternary(), seed)
+    fit = problem.fit(np.random.default_rng(seed + 10).normal(size=len(problem.pool)))
+    assert np.array_equal(fit.parameters, problem.fit().parameters)
+    assert 'show no interactions' in fit.trust.summary
+
+
+def test_the_energies_of_another_system_are_not_trusted():
     ratios, chances = [], []
     for seed in range(4):
         problem = Problem(*ternary(), seed)
-        fit = problem.fit(np.random.default_rng(seed + 10).normal(size=len(problem.pool)))
+        fit = problem.fit(Problem(*ternary(), seed + 10).values)
         ratios.append(problem.error(fit) / problem.error(problem.fit()))
         chances.append(fit.trust.probability)
     assert max(ratios) < 1.1

@@ -12,16 +12,19 @@ from ce_design.fitting.learning import infer
 from ce_design.fitting.priors import DecayPrior
 from ce_design.lattice.equivalence import structure_keys
 from ce_design.lattice.pool import StructurePool
-from ce_design.linear_model.evidence import can_learn
+from ce_design.linear_model.evidence import can_learn, log_evidence
 from ce_design.linear_model.posterior_average import AveragedPosterior
+from ce_design.linear_model.regression import Kernel, Regression
 
 # A value is wild if the others miss it by this many times the median size of all mixing energies. Potentials give
-# such values where they collapse; the six published sets reach a fifth of it.
+# such values where they collapse.
 WILD = 10
 # Each pass drops the values that are wild and within a factor of two of the wildest, which distort the others.
 MOST_PASSES = 10
 # This many spare values settle the prior, and averaging over priors would only take seconds.
 SETTLED_PRIOR = 100
+# A surrogate is told from noise if interactions raise the log evidence of its values by this much: odds of 150 to 1.
+LEAST_EVIDENCE = 5.0
 
 
 class Expansion(NamedTuple):
@@ -56,7 +59,7 @@ class Expansion(NamedTuple):
 
 
 def expand(cluster_space: ClusterSpace, pool: StructurePool, values: Array) -> Expansion | None:
-    """Fit a surrogate's values; None if they say nothing beyond the singlets."""
+    """Fit a surrogate's values; None if the singlets and noise explain them."""
     tables = get_cluster_tables(cluster_space)
     vectors = tables.vectors(pool)
     kept = np.arange(len(pool))
@@ -72,6 +75,8 @@ def expand(cluster_space: ClusterSpace, pool: StructurePool, values: Array) -> E
             if not is_wild.any() or n_passes == MOST_PASSES:
                 break
             kept = kept[~is_wild]
+        if not _shows_interactions(regression):
+            return None
         if regression.n_spare >= SETTLED_PRIOR:
             posterior = AveragedPosterior(regression)
         covariance = posterior.measured_covariance
@@ -84,3 +89,9 @@ def expand(cluster_space: ClusterSpace, pool: StructurePool, values: Array) -> E
         noise_variance=posterior.noise_variance / spread**2,
         n_wild=len(pool) - len(kept),
     )
+
+
+def _shows_interactions(regression: Regression) -> bool:
+    """Noise would otherwise be tried on the DFT data, where a few values can match it by chance."""
+    noise_alone = Kernel(regression.contrasts, 0 * regression.prior.covariance)
+    return log_evidence(regression, regression.kernel) - log_evidence(regression, noise_alone) > LEAST_EVIDENCE

@@ -158,7 +158,7 @@ def judge_trust(posterior: AveragedPosterior) -> SurrogateTrust:
     if isinstance(posterior, SurrogatePosterior):
         return posterior.judge()
     if can_learn(posterior.regression):
-        return SurrogateTrust(0.0, reason='its values are too few, or vary only in proportion to the composition')
+        return SurrogateTrust(0.0, reason='its values show no interactions in this cluster space, only composition and noise')
     return SurrogateTrust(0.5, reason='the data are too few to judge it, or need no interactions')
 
 
