@@ -43,7 +43,9 @@ def imported_names(source, package):
             module = resolve_name('.' * node.level + (node.module or ''), package)
             yield from (f'{module}.{alias.name}' for alias in node.names)
         elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(('import_module', '__import__')):
-            yield resolve_name(ast.literal_eval(node.args[0]), package)
+            # A name that is known only at run time could be anything, as the top level is.
+            name = node.args[0].value if isinstance(node.args[0], ast.Constant) else 'ce_design'
+            yield resolve_name(name, package)
 
 
 def layer_needed(name):
@@ -83,6 +85,7 @@ def test_layers():
         'def late():\n    import ase.io',
         'importlib.import_module("..fitting", __package__)',
         '__import__("icet")',
+        'import_module(name)',
     ],
 )
 def test_the_layer_test_sees_every_form_of_import(source):
