@@ -193,7 +193,11 @@ def _write_with_ase(path: Path, structures: Atoms | list[Atoms], format: str, op
     if reserved := sorted({'filename', 'images', 'format', 'append', 'parallel'} & set(options)):
         raise ValueError(f'{reserved[0]} is no option of a writer; leave it out.')
     try:
-        ase.io.write(path, structures, format=format, **options)
+        with warnings.catch_warnings():
+            # ASE announces changes to its writers, and misses a CASTEP program that a .cell file does not need.
+            warnings.simplefilter('ignore', FutureWarning)
+            warnings.filterwarnings('ignore', '(?s).*CASTEP (keywords|binary)')
+            ase.io.write(path, structures, format=format, **options)
     except OSError:
         raise
     except Exception as error:
