@@ -28,6 +28,9 @@ LANDSCAPE_LENGTH, LANDSCAPE_PER_ROW = 3000, 10
 EXTREMES_PER_PARAMETER = 3
 # A shortlist gains the best rows of the pool if the bound is this share lower with them than without.
 SHORTLIST_LOSS = 0.01
+# Up to this many parameters a small pool is cheap to screen afresh, and a count then gives the same design
+# on the way to a target as on its own.
+MOST_UNSHARED = 100
 # A basis and a shortlist serve designs up to this many times larger or smaller than they were made for.
 REACH = 5
 # The chance of a proposal falls off beyond this many of the best rows for each row of a design, or this many.
@@ -44,7 +47,7 @@ class Screening:
         self._shortlist = np.arange(pool_size)
         self._weights = np.zeros(pool_size)
         self._merits = np.zeros(pool_size)
-        self._last_relaxed: tuple[RowPool, Limits] | None = None
+        self._last_relaxed: Limits | None = None
 
     def serves(self, limits: Limits) -> bool:
         """Whether a search within these limits can use this screening."""
@@ -54,6 +57,8 @@ class Screening:
             has_same_kind = (limits.budget < np.inf) == (own.budget < np.inf)
             if not has_same_kind or len(limits.affordable) > len(own.affordable):
                 return False
+        elif len(self.basis.spectrum) <= MOST_UNSHARED:
+            return limits is own
         return 1 / REACH <= limits.most_rows / own.most_rows <= REACH
 
     def shorten(self, pool: RowPool, searched: RowPool, limits: Limits, options: SearchOptions) -> None:
@@ -79,7 +84,7 @@ class Screening:
         self._weights[:] = 0
         self._weights[positions] = relaxation.weights
         self._merits[positions] = relaxation.merits
-        self._last_relaxed = pool, limits
+        self._last_relaxed = limits
         return positions, relaxation
 
     def bound(self, pool: RowPool, limits: Limits, options: SearchOptions) -> float:
@@ -99,12 +104,13 @@ class Screening:
 
     def lay_out(self, pool: RowPool, limits: Limits, options: SearchOptions) -> tuple[Array, Landscape]:
         """The positions of the rows that the relaxation favours, and a landscape that proposes by weight and merit."""
-        last_pool, last_limits = self._last_relaxed or (None, None)
+        plain = RowPool(pool.matrix, pool.available)
         is_wide = WIDE_RATIO * limits.most_rows <= len(self.basis.spectrum)
-        if last_limits is not limits:
-            relaxed = RowPool(pool.matrix, pool.available) if is_wide else pool
-            self.relax(relaxed, limits, SCREENING_ROUNDS if self._weights.any() else BOUND_ROUNDS, options)
-        elif last_pool is not pool and not is_wide:
+        if not self._weights.any():
+            self.relax(plain, limits, BOUND_ROUNDS, options)
+        if self._last_relaxed is not limits:
+            self.relax(plain if is_wide else pool, limits, SCREENING_ROUNDS, options)
+        elif pool.scales is not None and not is_wide:
             self.relax(pool, limits, LEAST_ROUNDS, options)
         length = max(LANDSCAPE_LENGTH, LANDSCAPE_PER_ROW * limits.most_rows)
         kept = self._favour(pool, limits, self._affordable(limits), length)
