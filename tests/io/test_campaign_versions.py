@@ -160,6 +160,7 @@ def test_version_2_opens_and_goes_on(tmp_path):
     cells = np.array([len(record.ideal) / 3 for record in done])
     np.testing.assert_allclose(table['formation_energy'] / cells, 0.3 * coverages**2 - coverages, atol=1e-12)
     assert campaign.to_dataframe('work_function')['work_function'].tolist() == [5.25]
+    np.testing.assert_allclose(campaign.surrogate.values, 2 * campaign.to_dataframe()['formation_energy'])
     first = cd.Design.read(campaign.path, 1)
     assert cd.TrainingSetDesigner(first.cluster_space, domain=first.domain).score(first) == pytest.approx(first.tau)
     campaign.add(campaign.designer().select(1, effort=0.1))

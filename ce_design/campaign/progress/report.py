@@ -47,7 +47,7 @@ class Progress(Report):
     quantity
         What is fitted; ``None`` without results.
     sigma
-        The noise of the present fit, mostly truncation error. More data do not lower it.
+        The noise of the present fit, mostly truncation error. More data do not lower it, once they have settled it.
     domain
         The population that the uncertainty is taken over, in words.
     forecast
@@ -134,7 +134,7 @@ class Progress(Report):
     def _describe_limit(self) -> str:
         floor = f'no number of structures takes the error below about {self._format(self.sigma)}'
         if self.limited_by == 'data':
-            return 'the data: most of the error is uncertainty, which more structures remove'
+            return 'the data: most of the error is uncertainty, which more structures remove; sigma is not settled yet'
         if self.cutoffs is None:
             return f'truncation or noise: {floor}'
         if self.limited_by == 'noise':
