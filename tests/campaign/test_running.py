@@ -163,6 +163,20 @@ def test_workers_give_the_same_results(backend):
     np.testing.assert_allclose(values(campaign)[design.ids], expected, atol=1e-9)
 
 
+def test_a_worker_that_crashes_fails_only_its_structure():
+    campaign, design = start('a.db', paper(), 5)
+    deadly = design.ids[1]
+
+    class Crashing(EMT):
+        def calculate(self, atoms, *arguments):
+            if atoms.info['ce_id'] == deadly:
+                os._exit(1)
+            super().calculate(atoms, *arguments)
+
+    report = campaign.run(Crashing, max_steps=0, n_jobs=2)
+    assert len(report.recorded) == 4 and list(report.failed) == [deadly] and 'crashed' in report.failed[deadly]
+
+
 def test_two_copies_reach_a_target_together():
     campaign, design = start('a.db', paper(), 6)
     options = {'max_steps': 0, 'target_tau': design.tau / 5, 'n_structures': 5, 'random_seed': 0}

@@ -53,9 +53,12 @@ class Claim:
                 connection.execute('PRAGMA synchronous = OFF')
                 connection.execute('BEGIN EXCLUSIVE')
                 return cls(path, connection)
-        except TimeoutError:
+        except OSError as error:
             connection.close()
-            return None
+            # On a network, a file that another host has just finished with gives an error of the disk.
+            if isinstance(error, TimeoutError) or not path.exists():
+                return None
+            raise
 
     def release(self) -> None:
         """Leave the work to others. The file stays, since one of them may have opened it already."""

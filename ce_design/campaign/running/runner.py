@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -13,7 +14,7 @@ from ce_design._support.progress import progress_bar
 from ce_design._support.reports import Report, format_number
 from ce_design.campaign import edits
 from ce_design.campaign.reports import list_causes
-from ce_design.campaign.running.calculation import Calculation, Calculator
+from ce_design.campaign.running.calculation import Calculation, Calculator, Outcome
 from ce_design.campaign.running.claims import Claim, claim_path
 from ce_design.campaign.running.targets import Target, next_step
 from ce_design.campaign.storage import State, Storage
@@ -138,10 +139,9 @@ class Runner:
 
     def _calculate(self, state: State) -> bool:
         """Calculate the planned structures that no other process has, and say whether there were any."""
-        workers = Parallel(self._n_jobs, return_as='generator_unordered', batch_size=1, pre_dispatch='n_jobs')
         has_calculated = False
         with progress_bar('Calculating', len(_planned(state))) as bar:
-            for outcome in workers(delayed(self._calculation)(*job) for job in self._claim_each(state)):
+            for outcome in self._outcomes(state):
                 has_calculated = True
                 bar.update()
                 if outcome.is_error:
@@ -158,6 +158,23 @@ class Runner:
             self._record(self._errors)
             self._errors.clear()
         return has_calculated or _planned(self._storage.read()) != _planned(state)
+
+    def _outcomes(self, state: State) -> Iterator[Outcome]:
+        """Each outcome as it comes. If a worker dies, what was under way is repeated singly, to find the cause."""
+        workers = Parallel(self._n_jobs, return_as='generator_unordered', batch_size=1, pre_dispatch='n_jobs')
+        try:
+            yield from workers(delayed(self._calculation)(*job) for job in self._claim_each(state))
+        except BrokenExecutor:
+            ended = [error.id for error in self._errors]
+            for identifier in [identifier for identifier in self._claims if identifier not in ended]:
+                yield self._calculate_alone(identifier, state.contents.records[identifier].ideal)
+
+    def _calculate_alone(self, identifier: str, ideal: Atoms) -> Outcome:
+        try:
+            return Parallel(self._n_jobs)([delayed(self._calculation)(identifier, self._starting_atoms(ideal))])[0]
+        except BrokenExecutor:
+            problem = 'its worker crashed or ran out of memory'
+            return Outcome(Result(identifier, id=identifier, problem=problem), is_error=True)
 
     def _claim_each(self, state: State) -> Iterator[tuple[str, Atoms]]:
         """The id and the real atoms of each structure, claimed only when a worker is about to be free for it."""
