@@ -44,7 +44,9 @@ def main(path):
         # Each round has other candidates and so another domain. Only what is stored matters, so nothing is searched.
         pool = cd.sample_candidates(cs, 100, [16], random_seed=number)
         domain = cd.TrainingSetDesigner(cs, pool).domain
-        design = replace(template, _ideal_structures=tuple(pool[:PER_ROUND]), domain=domain, settings=pool.settings)
+        design = replace(
+            template, _ideal_structures=tuple(pool[:PER_ROUND]), domain=domain, settings=pool.settings, sigma=1.0
+        )
         campaign.add(design)
         campaign.add_results(dict(zip(design.ids, rng.normal(size=PER_ROUND))), per='site', accept=True)
         if number in (1, 10, N_ROUNDS):

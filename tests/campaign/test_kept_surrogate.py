@@ -38,6 +38,9 @@ def test_a_designs_surrogate_serves_later_fits_and_rounds(tmp_path):
     progress = campaign.progress(3)
     assert progress.forecast.uncertainty < progress.uncertainty
 
+    with pytest.raises(ValueError, match='keeps the surrogate itself'):
+        design.write(tmp_path / 'c.db', from_surrogate=True)
+
     n_blobs = count_blobs(campaign.path)
     cd.Campaign(campaign.path).set_surrogate(None)
     assert campaign.surrogate is None and count_blobs(campaign.path) == n_blobs - 1
@@ -51,7 +54,8 @@ def test_the_command_and_starting_geometries(run):
     assert 'structures with a value' in run('surrogate a.db --calculator emt -n 2')
     run('surrogate a.db --calculator emt -n 2')
     energies = campaign.surrogate.to_dataframe().set_index('id')['value'][design.ids]
-    exported = [ase.io.read(folder / 'POSCAR') for folder in campaign.export('runs', from_surrogate=True)]
+    run('export a.db runs --from-surrogate')
+    exported = [ase.io.read(f'runs/{identifier}/POSCAR') for identifier in design.ids]
     np.testing.assert_allclose([EMT().get_potential_energy(s) / len(s) for s in exported], energies, atol=1e-6)
     run('run a.db --calculator emt --from-surrogate --max-steps 0')
     np.testing.assert_allclose(campaign.to_dataframe()['energy'], energies, atol=1e-6)

@@ -77,12 +77,13 @@ def test_what_limits_the_error(tmp_path):
     assert campaign.progress().limited_by == 'data'
 
 
-@pytest.mark.parametrize('n_done', [0, 1, 2, 3, 12])
-def test_status_with_results_that_tell_nothing(run, cs, n_done):
+def test_status_with_results_that_tell_nothing(run, cs):
     campaign, design = start('a.db', cs, 12)
-    if n_done:
+    assert 'Progress' not in run('status a.db') and 'no results' in campaign.progress().note
+    for n_done in (1, 3, 12):
         campaign.add_results(dict.fromkeys(design.ids[:n_done], 0.0), per='site')
-    assert ('Progress' in run('status a.db')) == (n_done > 0)
+        output = run('status a.db')
+        assert 'Progress' in output and 'more structures would' not in output
 
 
 def test_progress_without_candidates(run):

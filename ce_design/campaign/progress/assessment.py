@@ -14,8 +14,10 @@ from ce_design.campaign.storage import State, Storage
 from ce_design.design.designer import TrainingSetDesigner
 from ce_design.fitting.fitted import Fit
 
-# A search this short comes within a few percent of the best τ, which is far closer than σ is known.
+# A forecast needs τ no more closely than σ is known, so a short search does.
 QUICK_EFFORT = 0.05
+# A noise below this share of the values is rounding.
+EXACT_SHARE = 1e-12
 
 
 def assess(storage: Storage, n_structures: int | None, random_seed: Seed) -> Progress:
@@ -30,6 +32,10 @@ def assess(storage: Storage, n_structures: int | None, random_seed: Seed) -> Pro
     if fit is None or len(data.values) < learning.LEAST_TO_LEARN:
         note = f'{len(data.values)} result(s) cannot tell the error yet; calculate a further round'
         return Progress(replay(storage, state, data, fit, None), data.quantity, note=note)
+    if not fit.sigma > EXACT_SHARE * np.abs(data.values).max():
+        return Progress(
+            replay(storage, state, data, fit, None), data.quantity, note='the model fits all results exactly'
+        )
     try:
         designer = _prepare_designer(storage, state, fit)
     except ValueError as error:
@@ -61,8 +67,6 @@ def _forecast(
     n_left = learning.count_left(designer, state)
     if not n_left:
         raise ValueError('the campaign has no candidates left; select a round from new ones')
-    if not fit.sigma:
-        raise ValueError('the model fits the results exactly')
     count = int(min(n_structures or len(state.rounds.entries[-1]['ids']) or learning.LEAST_TO_LEARN, n_left))
     design = learning.design_round(designer, state, count, effort=QUICK_EFFORT, random_seed=random_seed)
     uncertainty = fit.effective_sigma(design.domain) * np.sqrt(design.tau)
