@@ -182,7 +182,7 @@ def by_command(material, run, calculate_new):
         run('export c.db runs')
         calculate_new()
         run('import c.db runs')
-        run('fit c.db --all-orbits -o model.ce --force')
+        run('fit c.db --no-compact -o model.ce --force')
     return ClusterExpansion.read('model.ce')
 
 

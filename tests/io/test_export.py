@@ -161,7 +161,7 @@ def test_quantum_espresso_says_what_it_needs(options, cause, tmp_path):
 
 
 def test_lammps_types_are_the_same_everywhere(tmp_path):
-    design = design_of(ClusterSpace(bulk('Ag'), [3.0], ['Ag', 'Cu', 'X']), 2, 9)
+    design = design_of(ClusterSpace(bulk('Ag'), [3.0], ['Ag', 'Cu', 'X']), 2, 8)
     design.write(tmp_path / 'runs', format='lammps-data')
     for identifier, ideal in zip(design.ids, design.structures, strict=True):
         for path in (tmp_path / 'runs' / identifier).glob('structure.*'):
