@@ -9,7 +9,7 @@ import numpy as np
 from ase import Atoms
 from ase.io.trajectory import TrajectoryReader
 
-from ce_design.io.outputs.runs import USUAL_FMAX, Run, displacements, ends
+from ce_design.io.outputs.runs import NOT_A_MINIMUM, USUAL_FMAX, Run, displacements, ends
 from ce_design.io.outputs.text import read_bytes, read_text
 from ce_design.lattice.equivalence import ID_KEY
 from ce_design.lattice.real_atoms import get_results
@@ -23,11 +23,13 @@ LOG_ROUNDING = 1e-5
 
 
 def read_trajectory(path: Path) -> Run | list[Atoms]:
-    """The run, if an optimiser wrote this trajectory, and otherwise its frames."""
+    """The run, if an optimiser or molecular dynamics wrote this trajectory, and otherwise its frames."""
     with TrajectoryReader(io.BytesIO(read_bytes(path))) as trajectory:
         if not len(trajectory):
             return Run(is_relaxation=True, may_go_on=True)
         description = trajectory.description or {}
+        if description.get('type') == 'molecular-dynamics':
+            return Run([trajectory[-1]], failure=NOT_A_MINIMUM)
         if description.get('type') != 'optimization':
             return list(trajectory)
         n_steps = len(trajectory) - 1

@@ -9,6 +9,7 @@ from ase.build import bulk, fcc111
 from ase.calculators.emt import EMT
 from ase.constraints import FixAtoms
 from ase.filters import FrechetCellFilter, StrainFilter, UnitCellFilter
+from ase.md import VelocityVerlet
 from ase.optimize import BFGS
 
 import ce_design as cd
@@ -97,6 +98,12 @@ def test_a_first_step_without_stress_is_the_last(tmp_path):
     BFGS(FrechetCellFilter(structure), trajectory=str(tmp_path / 'opt.traj'), logfile=None).run(fmax=0.05)
     assert len(ase.io.read(tmp_path / 'opt.traj', ':')) == 1
     assert cd.read_results(tmp_path)[0].state == 'done'
+
+
+def test_molecular_dynamics_is_no_result_even_with_small_forces(tmp_path):
+    VelocityVerlet(alloy(rattle=0.001), 0.1, trajectory=str(tmp_path / 'md.traj')).run(3)
+    [result] = cd.read_results(tmp_path)
+    assert result.state == 'failed' and 'neither a relaxation' in result.problem
 
 
 def test_single_points_count_unless_the_user_sets_limits():
