@@ -75,8 +75,10 @@ def _fit_into_round(
     picked: list[int] = []
     for index, probability in likeliest:
         is_share_used = len(picked) >= LIKELIEST_SHARE * n_places or costs[picked].sum() > LIKELIEST_SHARE * room
+        # Once all that have a chance are picked, τ has nothing left to sharpen, and the nearest to the hull follow.
+        leaves_rest_to_tau = is_share_used and probability > 0
         # A target asks for as few structures as will do, so it takes only the likely ones.
-        is_optional = is_share_used or request.target_tau is not None
+        is_optional = leaves_rest_to_tau or request.target_tau is not None
         if len(picked) >= n_places or (is_optional and probability < LIKELY):
             break
         trial = [*picked, index]

@@ -99,3 +99,13 @@ def test_by_command(run):
     # The next round keeps the aim and the cells.
     assert 'possible ground states' in run('generate c.db -n 2 --effort 0.05 --seed 0')
     assert [row.natoms for row in ase.db.connect('c.db').select()][14:] == [16] * 4
+
+
+def test_once_the_hull_is_settled_the_nearest_follow():
+    pool = cd.enumerate_candidates(paper(), 5)
+    values = -0.05 * cd.get_cluster_vectors(paper(), pool)[:, 2] + np.random.default_rng(0).normal(0, 1e-4, len(pool))
+    domain = cd.GroundStateDomain(cd.fit_cluster_expansion(paper(), pool[:29], values[:29]), pool, n_samples=30)
+    assert 'no candidate is likely to beat' in domain.description
+    picks = cd.TrainingSetDesigner(paper(), pool, domain=domain, base_structures=pool[:29]).select(4).indices
+    assert all(pool[index] in domain.contenders[:4] for index in picks)
+    assert values[picks].max() < np.median(values[29:])

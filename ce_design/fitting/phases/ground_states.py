@@ -27,6 +27,8 @@ N_DRAWS = 400
 N_SCREENING_DRAWS = 30
 # A structure whose mean height is more standard deviations than this reaches the hull once in 300,000 draws.
 CONTENDER_DEVIATIONS = 4.5
+# Real errors have heavier tails than the draws, so this many of the nearest candidates always stay contenders.
+LEAST_CONTENDERS = 50
 # A pass over a large pool takes about as long for this many draws as for one.
 DRAWS_PER_PASS = 15
 
@@ -64,7 +66,7 @@ class GroundStateDomain(EmpiricalDomain):
     probabilities
         Each candidate's chance of lying on the hull.
     contenders, contender_probabilities
-        The distinct uncalculated candidates that may reach the hull, the likeliest first, and their chances.
+        The distinct uncalculated candidates that come nearest to the hull, the likeliest first, and their chances.
 
     Examples
     --------
@@ -88,8 +90,9 @@ class GroundStateDomain(EmpiricalDomain):
         competitors = Competitors.of_fit(fit, candidates)
         probabilities, remoteness = hull_chances(fit, competitors, n_samples, random_seed)
         is_open = competitors.is_first & ~competitors.is_calculated
-        contenders = np.flatnonzero(is_open & ((probabilities > 0) | (remoteness < CONTENDER_DEVIATIONS)))
-        contenders = contenders[np.lexsort([remoteness[contenders], -probabilities[contenders]])]
+        ranking = np.lexsort([remoteness, -probabilities])
+        n_near = np.sum(is_open & ((probabilities > 0) | (remoteness < CONTENDER_DEVIATIONS)))
+        contenders = ranking[is_open[ranking]][: max(n_near, LEAST_CONTENDERS)]
         self.fit = fit
         self.probabilities = read_only(probabilities[competitors.n_known :])
         self.contenders = competitors.pool.take(contenders)
