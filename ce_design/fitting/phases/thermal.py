@@ -29,8 +29,12 @@ MOST_NOISE_SHARE = 0.5
 MOST_SCATTER = 0.15
 # The response is linear only while the doubt in the energies that a run explores is a modest share of them.
 MOST_RELATIVE_DOUBT = 0.3
-# A run whose energies differ from the fit's by more than this share of their fluctuations used another model.
+# A run used another model if its energies differ from the fit's by more than this share of their fluctuations,
 MOST_MISMATCH = 0.7
+# and by more than so many times the fit's own doubt, within which a compact model stays.
+MOST_MISMATCH_IN_DOUBTS = 3
+# A correction by more than this share of an ordering temperature says that the two models have different phases.
+MOST_CORRECTION = 0.5
 # In eV per cell: mchammer's running sum of the energy drifts by less.
 ENERGY_ROUNDING = 1e-6
 
@@ -66,7 +70,6 @@ class ThermalAverage(Report):
     gradient: Array
     caveats: tuple[str, ...]
     _fit: 'Fit'
-    _fluctuations: Array
 
     @cached_property
     def domain(self) -> DomainMatrix:
@@ -128,8 +131,8 @@ def thermal_average(fit: 'Fit', container: DataContainers, observable: Observabl
     corrections = responses * (mismatch - mismatch.mean())
     corrected = values + corrections
     caveats = caveats or _check_length(run, values)
-    fluctuations = np.cov(run.vectors, rowvar=False)
-    caveats += _check_linearity(fit, fluctuations)
+    fluctuations = run.n_sites**2 * np.cov(run.vectors, rowvar=False)
+    caveats += _check_linearity(fit, fluctuations, mismatch.var())
     return ThermalAverage(
         name=f'{name} at {run.temperature:g} K',
         unit='eV per site' if is_energy else '',
@@ -140,7 +143,6 @@ def thermal_average(fit: 'Fit', container: DataContainers, observable: Observabl
         gradient=read_only(gradient),
         caveats=tuple(caveats),
         _fit=fit,
-        _fluctuations=fluctuations,
     )
 
 
@@ -162,13 +164,18 @@ def ordering_temperature(fit: 'Fit', containers: DataContainers, start: int | No
     responses, blocks = peak_responses(peak, peaks_without, totals, fit.covariance)
     gradient, caveats = _without_noise(responses @ totals, blocks, fit.covariance)
     correction = float(responses @ mismatch)
+    if abs(correction) > MOST_CORRECTION * peak.temperature:
+        raise ValueError(
+            f"The model of the runs orders at {peak.temperature:.0f} K, but the fit's is far from that; "
+            'run its cluster_expansion, or a compact model with a lower `tolerance`.'
+        )
     corrected_without = [part.temperature + part.clapeyron @ mismatch for part in peaks_without]
     sampling_error = np.std(corrected_without) * np.sqrt(N_BLOCKS - 1)
 
     nearest = int(np.argmin(np.abs(temperatures - peak.temperature)))
     caveats = caveats or _check_length(runs[nearest], enthalpies[nearest])
     fluctuations = np.cov(totals, rowvar=False, aweights=peak.weights, ddof=0)
-    caveats += _check_linearity(fit, fluctuations)
+    caveats += _check_linearity(fit, fluctuations, float(np.cov(mismatch, aweights=peak.weights, ddof=0)))
     above = int(np.searchsorted(temperatures, peak.temperature))
     if enthalpies[above - 1].max() < enthalpies[above].min():
         low, high = temperatures[above - 1 : above + 1]
@@ -185,7 +192,6 @@ def ordering_temperature(fit: 'Fit', containers: DataContainers, start: int | No
         gradient=read_only(gradient),
         caveats=tuple(caveats),
         _fit=fit,
-        _fluctuations=fluctuations,
     )
 
 
@@ -223,7 +229,9 @@ def _model_mismatch(fit: 'Fit', run: Run) -> Array:
     """The fit's energy of each frame less the run's own, in eV. A compact model leaves a little."""
     own = run.column('potential')
     mismatch = run.n_sites * run.vectors @ fit.parameters - own
-    if mismatch.std() > MOST_MISMATCH * max(own.std(), kB * run.temperature):
+    doubt = run.n_sites * np.sqrt(max(np.sum(np.cov(run.vectors, rowvar=False) * fit.covariance), 0))
+    fluctuation = max(own.std(), kB * run.temperature)
+    if mismatch.std() > max(MOST_MISMATCH * fluctuation, MOST_MISMATCH_IN_DOUBTS * doubt):
         raise ValueError(
             f'The energies of the {run.name} are not those of this fit; run mchammer with its cluster_expansion '
             "or its compact() model, and the calculator's default scaling."
@@ -255,13 +263,23 @@ def _check_length(run: Run, series: Array) -> list[str]:
     return [f'The run at {run.temperature:g} K is worth only {n_independent:.0f} independent structures; run longer.']
 
 
-def _check_linearity(fit: 'Fit', fluctuations: Array) -> list[str]:
-    """A caveat if the fit's doubt could change the state of the alloy, and not just shift it."""
-    doubt = np.sum(fluctuations * fit.covariance)
-    signal = fit.parameters @ fluctuations @ fit.parameters
-    if doubt <= MOST_RELATIVE_DOUBT**2 * signal:
-        return []
-    return [
-        'The fit is too uncertain for a linear estimate: the energy differences that decide this result are known '
-        f'only to {np.sqrt(doubt / signal):.0%}. Take the error as a rough one, and calculate more structures.'
-    ]
+def _check_linearity(fit: 'Fit', fluctuations: Array, mismatch_variance: float) -> list[str]:
+    """Caveats if the fit's doubt, or its difference from the run's model, could change the state of the alloy.
+
+    ``fluctuations`` is the covariance of N x over the frames.
+    """
+    signal = max(fit.parameters @ fluctuations @ fit.parameters, ENERGY_ROUNDING**2)
+    doubt = np.sqrt(max(np.sum(fluctuations * fit.covariance), 0) / signal)
+    mismatch = np.sqrt(mismatch_variance / signal)
+    caveats = []
+    if doubt > MOST_RELATIVE_DOUBT:
+        caveats.append(
+            'The fit is too uncertain for a linear estimate: the energy differences that decide this result are '
+            f'known only to {doubt:.0%}. Take the error as a rough one, and calculate more structures.'
+        )
+    if mismatch > MOST_RELATIVE_DOUBT:
+        caveats.append(
+            f"The model of the run differs from the fit's by {mismatch:.0%}, so the correction is a rough one; "
+            'run a compact model with a lower `tolerance`.'
+        )
+    return caveats
