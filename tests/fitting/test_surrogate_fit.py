@@ -7,7 +7,7 @@ from ase.build import bulk
 from icet import ClusterSpace
 
 import ce_design as cd
-from ce_design.fitting.surrogates.surrogate import Surrogate
+from ce_design import Surrogate
 
 
 def rms(values):

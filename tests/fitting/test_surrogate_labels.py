@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import systems
+from ase import Atoms
 from ase.build import bulk, fcc111
 from ase.calculators.emt import EMT
 from ase.calculators.lj import LennardJones
@@ -11,7 +12,7 @@ from ase.constraints import FixAtoms
 from icet import ClusterSpace
 
 import ce_design as cd
-from ce_design.fitting.surrogates.surrogate import Surrogate
+from ce_design import Surrogate
 
 
 class Watched(EMT):
@@ -140,3 +141,25 @@ def test_given_values_in_each_normalisation(tmp_path):
     damaged['labels'][0]['occupation'][0] = 5
     with pytest.raises(ValueError, match='damaged'):
         Surrogate.from_dict(cs, damaged)
+
+
+def spins():
+    return cd.build_cluster_space(bulk('Ni', a=3.52), [3.0], ['Ni_up@0.6', 'Ni_down@0.6', 'Cu'])
+
+
+def molecules():
+    parent = fcc111('Pt', (1, 1, 2), a=3.92, vacuum=8, periodic=True)
+    parent.constraints = [FixAtoms([0])]
+    parent += Atoms('O', [parent.positions[1] + [0, 0, 1.9]])
+    return cd.build_cluster_space(parent, [3.0], [['Pt'], ['Pt'], ['CO', 'X']])
+
+
+@pytest.mark.parametrize('system', [spins, molecules])
+def test_spins_and_molecules_stay_on_the_lattice(system):
+    cs = system()
+    pool = cd.enumerate_candidates(cs, 2)[-3:]
+    surrogate = Surrogate.from_calculator(cs, EMT(), pool, fmax=0.05)
+    assert surrogate.to_dataframe()['problem'].tolist() == [''] * 3
+    for structure, value in zip(surrogate.structures, surrogate.values, strict=True):
+        atoms = surrogate.starting_atoms(structure)
+        assert EMT().get_potential_energy(atoms) / len(structure) == pytest.approx(value, abs=1e-5)

@@ -50,7 +50,8 @@ class SurrogateTrust(Report):
         """The verdict in a sentence."""
         if self.reason:
             return f'not used, because {self.reason}'
-        chance = f'{self.probability:.0%} likely to be of use'
+        percent = 'over 99%' if self.probability > 0.99 else f'{self.probability:.0%}'
+        chance = f'{percent} likely to be of use'
         relation = f'{format_number(self.scale, 3)} ± {format_number(self.scale_error, 2)} times the surrogate'
         if self.probability >= CLEAR:
             return f'trusted ({chance}): the values follow {relation}, plus a correction'
@@ -158,7 +159,9 @@ def judge_trust(posterior: AveragedPosterior) -> SurrogateTrust:
     if isinstance(posterior, SurrogatePosterior):
         return posterior.judge()
     if can_learn(posterior.regression):
-        return SurrogateTrust(0.0, reason='its values show no interactions in this cluster space, only composition and noise')
+        return SurrogateTrust(
+            0.0, reason='its values show no interactions in this cluster space, only composition and noise'
+        )
     return SurrogateTrust(0.5, reason='the data are too few to judge it, or need no interactions')
 
 
