@@ -20,6 +20,7 @@ from ce_design.fitting.phases.reweighting import N_BLOCKS, count_independent, fi
 if TYPE_CHECKING:
     from ce_design.fitting.fit import Fit
 
+ENERGY_UNIT = 'eV per site'
 LEAST_FRAMES = 2 * N_BLOCKS
 # With fewer independent frames, the blocks are not independent either.
 LEAST_INDEPENDENT = 2 * N_BLOCKS
@@ -28,6 +29,7 @@ MOST_NOISE_SHARE = 0.5
 # The most that sampling may scatter the error itself, so that a miss by 30% takes two standard deviations.
 MOST_SCATTER = 0.15
 # The response is linear only while the doubt in the energies that a run explores is a modest share of them.
+# Away from a transition, direct runs agree up to 0.25 and first disagree at 0.32 (benchmarks/thermal_errors.py).
 MOST_RELATIVE_DOUBT = 0.3
 # A run used another model if its energies differ from the fit's by more than this share of their fluctuations,
 MOST_MISMATCH = 0.7
@@ -79,6 +81,7 @@ class ThermalAverage(Report):
         domain = DomainMatrix(self._fit.cluster_space, np.outer(self.gradient, self.gradient), f'the {self.name}')
         # The gradient belongs to this fit, so a campaign's next round must not take it over.
         domain._reusable = False
+        domain._in_fit_unit = self.unit == ENERGY_UNIT
         return domain
 
     def target_tau(self, error: float) -> float:
@@ -135,7 +138,7 @@ def thermal_average(fit: 'Fit', container: DataContainers, observable: Observabl
     caveats += _check_linearity(fit, fluctuations, mismatch.var())
     return ThermalAverage(
         name=f'{name} at {run.temperature:g} K',
-        unit='eV per site' if is_energy else '',
+        unit=ENERGY_UNIT if is_energy else '',
         value=float(corrected.mean()),
         correction=float(corrections.mean()),
         error=float(np.sqrt(gradient @ fit.covariance @ gradient)),

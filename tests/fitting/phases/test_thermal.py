@@ -154,6 +154,9 @@ def test_a_target_agrees_with_a_designer_that_knows_the_fit():
     assert designer.sigma * np.sqrt(designer.score()) == pytest.approx(result.error)
     assert designer.score() == pytest.approx(result.target_tau(result.error))
     assert not result.domain.recipe['reusable']
+    # An error of short-range order is no number of meV.
+    order = fit.thermal_average(exact.container(900, 100), 'sro_Ag_Pd_1')
+    assert cd.TrainingSetDesigner(cs, domain=order.domain, **known).sigma is None
 
 
 def test_the_gradient_of_a_broad_peak():
@@ -190,6 +193,8 @@ def test_a_run_with_another_model_is_corrected_to_the_fit():
     result = fit.ordering_temperature([exact.container(peak * f, 1000, other) for f in (0.7, 1.1, 1.6)])
     assert result.correction == pytest.approx(-0.1 * peak, rel=0.1)
     assert result.value == pytest.approx(peak, rel=0.06)
+    hotter = [exact.container(peak * f, 200, 1.6 * fit.parameters) for f in (1, 1.6, 2.5)]
+    assert 'lower `tolerance`' in str(fit.ordering_temperature(hotter))
 
 
 def test_labelled_species_in_a_proposed_space_with_its_compact_model():
