@@ -140,7 +140,8 @@ def read_rounds(database: Database) -> list[Data]:
 def add_round(database: Database, contents: Contents, design: Any) -> None:
     """Store a ``Design`` as the next round, and its structures as planned."""
     blobs = Blobs()
-    choice = 'given' if design.domain_is_given else 'default'
+    # A domain that belongs to one fit, such as that of a thermal average, holds for its own round only.
+    choice = 'given' if design.domain_is_given and design.domain._reusable else 'default'
     if isinstance(design.domain, GroundStateDomain):
         choice = 'ground-states'
     data = {name: getattr(design, name) for name in (*_ROUND_ENTRIES, *_ROUND_ARRAYS, 'indices', 'ids')}

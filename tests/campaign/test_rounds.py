@@ -93,3 +93,15 @@ def test_the_fit_knows_the_campaigns_minimum_distance(tmp_path):
     covered = next(s for s in cd.enumerate_candidates(adsorbates(), 1) if 'O' in s.symbols)
     with pytest.raises(ValueError, match='knows nothing of closer pairs'):
         campaign.fit().predict([covered])
+
+
+def test_the_domain_of_one_fit_holds_for_one_round(tmp_path):
+    cs = paper()
+    gradient = np.arange(len(cs), dtype=float)
+    domain = cd.DomainMatrix(cs, np.outer(gradient, gradient))
+    domain._reusable = False
+    candidates = cd.enumerate_candidates(cs, 4)
+    cd.TrainingSetDesigner(cs, candidates, domain=domain).select(3, effort=0.1).write(tmp_path / 'a.db')
+    np.testing.assert_allclose(cd.Design.read(tmp_path / 'a.db').domain.matrix, domain.matrix)
+    default = cd.TrainingSetDesigner(cs, candidates).domain
+    np.testing.assert_allclose(cd.Campaign(tmp_path / 'a.db').designer().domain.matrix, default.matrix)

@@ -28,7 +28,8 @@ def replay(
         fit = present if is_known.all() else try_fit(storage, state, data.where(is_known))
         row = RoundProgress(number, int(is_new.sum()), int(is_known.sum()))
         if earlier is not None:
-            row = row._replace(**_judge_predictions(earlier, data.where(is_new)))
+            missed, expected = _judge_predictions(earlier, data.where(is_new))
+            row = row._replace(prediction_error=missed, expected_error=expected)
         if fit is not None:
             uncertainty = np.nan if domain is None else float(np.sqrt(max(np.sum(fit.covariance * domain.matrix), 0)))
             error = float(np.hypot(uncertainty, fit.sigma))
@@ -60,20 +61,18 @@ def try_fit(storage: Storage, state: State, data: TrainingData) -> Fit | None:
     return fit if np.isfinite(fit.sigma) else None
 
 
-def _judge_predictions(fit: Fit, new: TrainingData) -> dict[str, float]:
+def _judge_predictions(fit: Fit, new: TrainingData) -> tuple[float, float]:
     """The RMS of a model's misses and of its error bars, on those new results that it can predict."""
     try:
         predictions, deviations = fit.predict(new.pool)
     except ValueError:
         # The new structures hold closer pairs than any that the model knows.
-        return {}
+        return np.nan, np.nan
     is_predicted = np.isfinite(deviations)
     if not is_predicted.any():
-        return {}
-    return {
-        'prediction_error': float(np.sqrt(np.mean((new.values - predictions)[is_predicted] ** 2))),
-        'expected_error': float(np.sqrt(np.mean(deviations[is_predicted] ** 2))),
-    }
+        return np.nan, np.nan
+    misses = (new.values - predictions)[is_predicted]
+    return float(np.sqrt(np.mean(misses**2))), float(np.sqrt(np.mean(deviations[is_predicted] ** 2)))
 
 
 def _count_on_hull(data: TrainingData, is_new: Array) -> float:

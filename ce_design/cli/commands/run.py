@@ -104,6 +104,7 @@ def _label(campaign: 'cd.Campaign', arguments: Namespace) -> 'cd.Surrogate':
     own = [record.ideal for record in campaign.status().records]
     path = campaign.path.with_name(f'{campaign.path.name}.surrogate.jsonl')
     count = N_STRUCTURES if arguments.n_structures is None else arguments.n_structures
+    candidates: Any
     if Rounds.read(campaign.path).was_generated:
         # With one seed and none of the campaign's results, a second call makes the same cells, and so resumes.
         designer = cd.TrainingSetDesigner(campaign.cluster_space, settings=campaign.settings)
