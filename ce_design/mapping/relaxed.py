@@ -40,6 +40,8 @@ RIVAL_MARGIN = 2e-3
 UNRELAXED_FACTOR = 2.0
 # A structure that fits this well where it is needs no search of other orientations.
 GOOD_MISFIT = 0.1
+# The least cosine between a slab's normal and the parent's at which the two lie the same way up.
+UPRIGHT = 0.5
 # Most cells are strained less than this, so a narrow search comes first.
 USUAL_STRAIN = 0.08
 # The search goes this far past the limit on strain, which takes in bcc for fcc, to say what a refused cell needs.
@@ -236,6 +238,9 @@ class _Search:
             hinted = np.flatnonzero(structure_keys(as_pool(self._sites, whole)) == structure_keys(hint)[0])
             if len(hinted):
                 chosen, is_hinted = whole[hinted[0]], True
+        if not is_hinted:
+            whole = _right_way_up(self._sites, whole)
+            chosen = whole[0]
         fault = self._fault(chosen)
         if fault:
             raise ValueError(f'it is off the lattice: at best, {fault}')
@@ -262,6 +267,17 @@ def _rival_limit(misfit: float) -> float:
     # A structure that has hardly relaxed has no such strain.
     within_usual_strain = min(np.hypot(misfit, USUAL_STRAIN), UNRELAXED_FACTOR * misfit)
     return max(RIVAL_FACTOR * misfit, within_usual_strain) + RIVAL_MARGIN
+
+
+def _right_way_up(sites: Sites, readings: list[Reading]) -> list[Reading]:
+    """The readings that keep the top of a slab with fixed layers on top, or all if there are none.
+
+    Only the constraints tell the sides of such a slab apart, so it fits as well upside down.
+    """
+    if len(sites.open_axes) != 1 or not sites.lattice.description.structure.constraints:
+        return readings
+    normal = sites.open_axes[0]
+    return [reading for reading in readings if normal @ reading.transform @ normal > UPRIGHT] or readings
 
 
 def as_pool(sites: Sites, readings: list[Reading]) -> StructurePool:

@@ -204,3 +204,18 @@ def test_a_periodicity_that_icet_drops_is_not_guessed_anew(tmp_path):
     assert cd.summarize_parent(ClusterSpace.read(str(tmp_path / 'slab'))).periodicity == 'slab'
     with pytest.raises(ValueError, match='read_cluster_space'):
         cd.summarize_parent(ClusterSpace.read(str(tmp_path / 'bulk')))
+
+
+@pytest.mark.parametrize('layer', [0, 3])
+def test_a_result_with_other_vacuum_and_no_id_keeps_its_sides(layer):
+    slab = fcc111('Au', (1, 1, 4), a=4.0, vacuum=8)
+    slab.constraints = [FixAtoms([0, 1])]
+    cs = cd.build_cluster_space(slab, [3.0], ['Au', 'Pd'])
+    ideal = slab.repeat((2, 2, 1))
+    ideal.symbols[layer] = 'Pd'
+    ideal.pbc = True
+    result = ideal.copy()
+    result.rattle(0.05)
+    result.center(vacuum=11, axis=2)
+    result.translate([0.7, 0.3, 0])
+    assert np.allclose(cd.get_cluster_vectors(cs, result), icet_vectors(cs, [ideal]))
