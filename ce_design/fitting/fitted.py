@@ -399,7 +399,7 @@ class Fit(Report):
             if self.surrogate is None or self.trust is None or self.trust.probability <= 0.5:
                 return judge_cutoffs(self.cluster_space.cutoffs, wider, self._data, self._lookalikes)
             # The surrogate has far more values to tell by, and sets most parameters.
-            stand_in = as_training_data(self.surrogate, self.trust.scale, self._data)
+            stand_in = as_training_data(self.surrogate, self.cluster_space, self.trust.scale, self._data)
             verdict = judge_cutoffs(self.cluster_space.cutoffs, wider, stand_in, self._lookalikes)
         vectors = self._tables.vectors(self._lookalikes)
         error = Target.create(self._posterior, vectors.T @ vectors / len(vectors)).error

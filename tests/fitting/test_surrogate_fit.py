@@ -129,6 +129,9 @@ def test_the_surrogate_shows_that_cutoffs_are_too_short():
     assert fit.judge_cutoffs().favours_wider
     assert fit.judge_cutoffs().wider_error < fit.judge_cutoffs().error
     assert ': trusted (' in str(fit)
+    spoiled = problem.cheap.copy()
+    spoiled[problem.test[0]] = -300
+    assert problem.fit(spoiled).judge_cutoffs().error == pytest.approx(fit.judge_cutoffs().error, rel=0.1)
 
 
 def test_wild_and_missing_values_are_left_out():

@@ -42,8 +42,8 @@ class Expansion(NamedTuple):
         r, by the key of each structure.
     noise_variance
         The mean square of r to expect in a new structure.
-    n_wild
-        The number of values that were left out as wild.
+    kept
+        The indices of the values that are not wild.
     """
 
     spread: float
@@ -51,7 +51,7 @@ class Expansion(NamedTuple):
     covariance: Array
     residuals: dict[int, float]
     noise_variance: float
-    n_wild: int
+    kept: Array
 
     def find_residuals(self, pool: StructurePool) -> Array:
         """r for each structure, or NaN if the surrogate has no value for it."""
@@ -87,7 +87,7 @@ def expand(cluster_space: ClusterSpace, pool: StructurePool, values: Array) -> E
         covariance=covariance / spread**2,
         residuals=dict(zip(structure_keys(pool)[kept].tolist(), regression.residuals / spread)),
         noise_variance=posterior.noise_variance / spread**2,
-        n_wild=len(pool) - len(kept),
+        kept=kept,
     )
 
 

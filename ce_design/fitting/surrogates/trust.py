@@ -165,11 +165,15 @@ def judge_trust(posterior: AveragedPosterior) -> SurrogateTrust:
     return SurrogateTrust(0.5, reason='the data are too few to judge it, or need no interactions')
 
 
-def as_training_data(surrogate: Surrogate, scale: float, like: TrainingData) -> TrainingData:
-    """A surrogate's values on the scale of some data, in their place. They come without cluster vectors."""
+def as_training_data(
+    surrogate: Surrogate, cluster_space: ClusterSpace, scale: float, like: TrainingData
+) -> TrainingData:
+    """A used surrogate's values on the scale of some data, in their place. They come without cluster vectors."""
+    expansion = get_expansion(surrogate, cluster_space)
+    assert expansion is not None
     return like._replace(
-        structures=surrogate.structures,
-        vectors=np.zeros((len(surrogate), 0)),
-        values=scale * surrogate.values,
-        weights=np.ones(len(surrogate)),
+        structures=surrogate.structures[expansion.kept],
+        vectors=np.zeros((len(expansion.kept), 0)),
+        values=scale * surrogate.values[expansion.kept],
+        weights=np.ones(len(expansion.kept)),
     )
