@@ -11,7 +11,13 @@ from scipy.sparse.csgraph import connected_components
 from ce_design._support.arrays import Array
 from ce_design._support.checks import list_some
 from ce_design._support.reports import Report, format_number
+from ce_design.candidates.costs import evaluate_costs
+from ce_design.design.alloy_tau import tabulate_grid
+from ce_design.design.candidate_set import CandidateSet
+from ce_design.design.criterion import Criterion
 from ce_design.design.design import uncertainty_in_mev
+from ce_design.design.settings import Settings
+from ce_design.fitting.fitted import Fit
 from ce_design.fitting.width.verdict import CutoffVerdict
 from ce_design.lattice.equivalence import first_equivalents
 from ce_design.lattice.pool import StructurePool
@@ -21,6 +27,7 @@ from ce_design.linear_model.regression import FREE
 from ce_design.linear_model.tau import LEAK_TOLERANCE, Information, Objective
 from ce_design.linear_model.updates import TrackedRows
 from ce_design.search.problem import RowPool, largest
+from ce_design.search.selector import Selector
 
 # A structure is redundant if the set does without it at a rise in τ below this share of 1/n.
 REDUNDANT_SHARE = 0.1
@@ -157,6 +164,49 @@ class Audit(Report):
         return table.sort_values('tau').iloc[np.linspace(0, len(table) - 1, SAMPLE_LENGTH).astype(int)]
 
 
+def audit_set(
+    criterion: Criterion,
+    pool: StructurePool,
+    added_rows: Array,
+    candidates: CandidateSet,
+    *,
+    settings: Settings,
+    fit: Fit | None,
+    hedge: bool,
+) -> Audit:
+    """Judge a pool, which holds the criterion's base structures and then those of ``added_rows``."""
+    if not len(pool):
+        raise ValueError('There is nothing to audit; give structures, or a designer with `base_structures`.')
+    tables = candidates.tables
+    rows = np.vstack([criterion.base_rows, added_rows])
+    no_rows = rows[:0]
+    is_present = rows.any(axis=1)
+    objective = criterion.objective.given(added_rows)
+    information = objective.information(no_rows)
+    tau = information.tau(objective.domain)
+    without_prior = Information(rows)
+    duplicates = find_duplicates(pool, tables.vectors(pool), is_present)
+
+    costs = evaluate_costs(None, candidates.mapped)
+    left = candidates.available(pool, costs)
+    selector = Selector(objective, left, costs[left.available], no_rows, costs[:0])
+    everything = StructurePool.join([pool, candidates.mapped.pool])
+    return Audit(
+        n_structures=int(is_present.sum()),
+        tau=tau,
+        rank=without_prior.rank,
+        n_parameters=len(tables),
+        gaps=find_gaps(tables.names, without_prior, left, costs[left.available]),
+        duplicates=duplicates,
+        redundant=find_redundant(objective.without_data(), rows, duplicates),
+        n_to_halve_tau=selector.count_to_reach(tau / 2, hedge),
+        tau_by_composition=tabulate_grid(tables, information, everything, settings),
+        prior_bridges_gaps=prior_bridges_gaps(objective, rows[is_present]),
+        sigma=criterion.sigma,
+        cutoffs=None if fit is None else fit.judge_cutoffs(),
+    )
+
+
 def find_gaps(names: Sequence[str], data: Information, candidates: RowPool, costs: Array) -> tuple[Gap, ...]:
     """Group the parameters by the unmeasured directions that mix them, and find candidates that measure those."""
     null_space = data.null_space
@@ -232,7 +282,7 @@ def find_duplicates(pool: StructurePool, vectors: Array, is_present: Array) -> d
 
 def find_redundant(objective: Objective, rows: Array, duplicates: dict[int, int]) -> tuple[int, ...]:
     """The duplicates, then one row after another whose loss costs no rank and little τ. ``objective`` has no data."""
-    is_present = np.count_nonzero(rows, axis=1) > 0
+    is_present = rows.any(axis=1)
     is_kept = is_present.copy()
     is_kept[list(duplicates)] = False
     information = objective.information(rows[is_kept])

@@ -54,7 +54,7 @@ class CandidateSet:
         n_jobs: int | None,
     ) -> None:
         self._passed_over = passed_over
-        self._tables = tables
+        self.tables = tables
         self.mapped = put_on_lattice(tables, candidates, 'candidates')
         self.vectors = self.mapped.vectors(tables, n_jobs)
         self._roots = np.sqrt(check_amounts(weights, len(self), 'weights'))
@@ -74,13 +74,13 @@ class CandidateSet:
         everything = np.arange(len(self))
         measurable = None if has_prior else Information(RowPool(self.rows, everything).factor, base_rows)
         is_distinct = self.classes == everything
-        return domain_of_candidates(self._tables, self.mapped.pool, self.vectors, is_distinct, measurable)
+        return domain_of_candidates(self.tables, self.mapped.pool, self.vectors, is_distinct, measurable)
 
     def find(self, pool: StructurePool) -> Array:
         """For each structure, the index of the first equivalent candidate, or −1."""
         if not len(pool) or not len(self):
             return np.full(len(pool), -1)
-        wanted = np.sort(hash_rows(self._tables.vectors(pool)))
+        wanted = np.sort(hash_rows(self.tables.vectors(pool)))
         n_below = np.searchsorted(wanted, self._hashes - SAME_HASH)
         n_up_to = np.searchsorted(wanted, self._hashes + SAME_HASH)
         alike = np.flatnonzero(n_up_to > n_below)
@@ -116,7 +116,7 @@ class CandidateSet:
         else:
             raise ValueError('A required structure is no candidate, so its cost is unknown; give `cost` as a function.')
         fixed_roots = np.where(is_candidate, self._roots[fixed_indices], 1)
-        fixed_rows = fixed.vectors(self._tables) * fixed_roots[:, None]
+        fixed_rows = fixed.vectors(self.tables) * fixed_roots[:, None]
         left = self.available(StructurePool.join([base, fixed.pool]), costs)
 
         def picks(indices: Array) -> Picks:
@@ -135,7 +135,7 @@ class CandidateSet:
     def resolve_required(self, required: Required, base: StructurePool) -> tuple[MappedStructures, Array]:
         """Check the required structures, given as indices or as Atoms. Also returns their indices, or −1."""
         if isinstance(required, StructureContainer | StructurePool | Atoms):
-            mapped = put_on_lattice(self._tables, required, 'required')
+            mapped = put_on_lattice(self.tables, required, 'required')
             indices = self.find(mapped.pool)
         else:
             entries = list(required)
@@ -143,7 +143,7 @@ class CandidateSet:
             given_indices = check_indices([entries[place] for place in places], len(self), 'required')
             for place, index in zip(places, given_indices):
                 entries[place] = self.mapped.structure(index)
-            mapped = put_on_lattice(self._tables, entries, 'required')
+            mapped = put_on_lattice(self.tables, entries, 'required')
             indices = self.find(mapped.pool)
             indices[places] = given_indices
         if len(mapped):

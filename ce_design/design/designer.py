@@ -17,14 +17,16 @@ from ce_design.adapters.cluster_spaces import has_proposed_cutoffs
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures, put_on_lattice
 from ce_design.candidates.compact_cells import Supercells
-from ce_design.candidates.costs import Cost, evaluate_costs
+from ce_design.candidates.costs import Cost
 from ce_design.candidates.distances import MinDistance
 from ce_design.compositions.region import BySpecies
 from ce_design.design.alloy_tau import tabulate_compositions, tabulate_grid
-from ce_design.design.audit import Audit, find_duplicates, find_gaps, find_redundant, prior_bridges_gaps
+from ce_design.design.audit import Audit, audit_set
 from ce_design.design.candidate_set import CandidateSet, Picks, Required
+from ce_design.design.criterion import Criterion, Goal
 from ce_design.design.design import Design, uncertainty_in_mev
 from ce_design.design.generation.batch import check_setup_time, generate_batch
+from ce_design.design.generation.cells import AllowedCells
 from ce_design.design.ground_state_rounds import GroundStateBatch, add_likeliest
 from ce_design.design.settings import Settings
 from ce_design.design.surrogates import get_passed_over, get_precision
@@ -34,10 +36,9 @@ from ce_design.fitting.phases.ground_states import GroundStateDomain
 from ce_design.fitting.priors import DecayPrior, PriorLike
 from ce_design.fitting.surrogates.surrogate import Surrogate
 from ce_design.lattice.pool import StructurePool
-from ce_design.linear_model.tau import Information, Objective
 from ce_design.linear_model.updates import prefix_taus
-from ce_design.search.options import Request, SearchOptions, search_options
-from ce_design.search.selector import CurvePoint, Selector
+from ce_design.search.options import SearchOptions, search_options
+from ce_design.search.selector import CurvePoint
 
 
 class TrainingSetDesigner:
@@ -60,7 +61,7 @@ class TrainingSetDesigner:
         The weight in the fit of each candidate and each base structure.
     sigma
         The noise in eV per site or, better, the fit of the base structures, whose own error then sets it.
-        It gives uncertainties, and allows a target, in meV.
+        It gives uncertainties, and allows a target, in meV. With a fit, pass its ``prior`` and ``surrogate`` too.
     settings
         The ``Design.settings`` of an earlier round. Their ``supercells``, ``ranges``, ``charges`` and
         ``min_distance`` are the defaults of :meth:`generate`, and narrow the default domain if there are
@@ -116,25 +117,26 @@ class TrainingSetDesigner:
         self._precision = get_precision(cluster_space, prior, surrogate)
         self._passed_over = get_passed_over(cluster_space, surrogate)
         self._given_domain = None if domain is None else resolve_domain(cluster_space, domain)
+        self._default_domain: DomainMatrix | None = None
         self._candidates = CandidateSet(self._tables, candidates, weights, self._passed_over, n_jobs)
         self._can_hedge = isinstance(prior, DecayPrior) and weights is None
         # In a proposed space little is truncated, and hedging a selection gains nothing.
         self._hedges_selection = self._can_hedge and not has_proposed_cutoffs(cluster_space)
         self._base, self._base_rows = self._weigh(base_structures, base_weights, 'base_structures')
 
-    @cached_property
+    @property
     def domain(self) -> DomainMatrix:
         """The population that τ averages over."""
         if self._given_domain is not None:
             return self._given_domain
-        if len(self._candidates):
-            return self._candidates.default_domain(self._base_rows, has_prior=self.prior is not None)
-        return self._settings.default_domain(self.cluster_space)
+        if self._default_domain is None:
+            self._default_domain = self._build_default_domain()
+        return self._default_domain
 
-    @cached_property
+    @property
     def sigma(self) -> float | None:
         """The noise in eV per site that turns τ into an error over the domain; ``None`` if it is unknown."""
-        return None if self._noise is None else self._sigma_for(self.domain)
+        return None if self._noise is None else self._criterion.sigma
 
     def score(self, structures: Structures = (), weights: ArrayLike | None = None) -> float:
         """Compute τ of the base structures plus these.
@@ -151,7 +153,8 @@ class TrainingSetDesigner:
         float
             τ, which has no unit. It is infinite if part of the domain is left unmeasured.
         """
-        return self._objective.tau(self._weigh(structures, weights, 'structures')[1])
+        _, rows = self._weigh(structures, weights, 'structures')
+        return self._criterion.objective.tau(rows)
 
     def tau_vs_composition(
         self,
@@ -175,7 +178,8 @@ class TrainingSetDesigner:
         pandas.DataFrame
             A column for each site fraction, and ``tau``.
         """
-        information = self._objective.information(self._weigh(structures, weights, 'structures')[1])
+        _, rows = self._weigh(structures, weights, 'structures')
+        information = self._criterion.objective.information(rows)
         if compositions is None:
             return tabulate_grid(self._tables, information, self._candidates.mapped.pool, self._settings)
         return tabulate_compositions(self._tables, information, compositions)
@@ -247,16 +251,14 @@ class TrainingSetDesigner:
         """
         options = self._options(random_seed, effort, time_limit, n_jobs, hedge and self._hedges_selection)
         options = options.allow_for_set_up(*self._candidates.rows.shape)
-        if target_mev is not None:
-            target_tau = _tau_for(target_mev, target_tau, self.sigma)
-        request = Request(n_structures, budget, target_tau, by_cost=budget is not None or cost is not None)
+        request = Goal(n_structures, budget, cost, target_tau, target_mev).as_request(self._criterion)
         required = add_likeliest(self._given_domain, self._candidates, self._base, request, cost, required)
-        selector, picks = self._candidates.make_selector(self._objective, self._base, cost, required)
+        selector, picks = self._candidates.make_selector(self._criterion.objective, self._base, cost, required)
         found = selector.select(request, options)
         mapped = self._candidates.mapped
         return self._design(
             picks(found.indices),
-            self.domain,
+            self._criterion,
             lower_bound=found.lower_bound,
             history=found.history,
             random_seed=found.random_seed,
@@ -305,7 +307,7 @@ class TrainingSetDesigner:
         True
         """
         options = self._options(random_seed, effort, None, None, hedge and self._hedges_selection)
-        selector, _ = self._candidates.make_selector(self._objective, self._base, cost)
+        selector, _ = self._candidates.make_selector(self._criterion.objective, self._base, cost)
         curve = pd.DataFrame(selector.trace(counts, budgets, options), columns=CurvePoint._fields)
         return curve if self.sigma is None else curve.assign(error_mev=uncertainty_in_mev(self.sigma, curve['tau']))
 
@@ -382,30 +384,23 @@ class TrainingSetDesigner:
         [16, 16, 16, 16]
         """
         options = self._options(random_seed, effort, time_limit, n_jobs, hedge and self._can_hedge)
+        goal = Goal(n_structures, budget, cost, target_tau, target_mev)
         settings = self._settings.updated(Settings(supercells, ranges, charges, min_distance))
-        if isinstance(self._given_domain, GroundStateDomain) and settings.min_distance is None:
-            settings = settings._replace(min_distance=self._given_domain.fit.min_distance or None)
-        cells = settings.allowed_cells(self._tables)
-        is_default = self._given_domain is None
-        narrows = is_default and settings.overrules(self._candidates.mapped.pool)
-        lacks_domain = is_default and not len(self._candidates) and 'domain' not in vars(self)
-        check_setup_time(cells, options, builds_domain=narrows or lacks_domain)
-        domain = cells.default_domain(self.cluster_space) if narrows else self.domain
         taken = StructurePool.join([self._base, self._passed_over])
-        annealed = None
-        if isinstance(domain, GroundStateDomain):
-            Request(n_structures, budget, target_tau or target_mev)  # A bad one is refused before the annealing.
-            annealed = GroundStateBatch(domain, cells, taken, n_structures, options, reduce_cells)
-            domain = annealed.domain
-        if target_mev is not None:
-            target_tau = _tau_for(target_mev, target_tau, self._sigma_for(domain))
-        request = Request(n_structures, budget, target_tau, by_cost=budget is not None or cost is not None)
-        objective = self._objective_for(domain)
-        if annealed is None:
-            batch = generate_batch(cells, objective, taken, request, options, cost=cost, reduce_cells=reduce_cells)
+        if isinstance(self._given_domain, GroundStateDomain):
+            cells = settings.or_min_distance(self._given_domain.fit.min_distance).allowed_cells(self._tables)
+            check_setup_time(cells, options, builds_domain=False)
+            annealed = GroundStateBatch(self._given_domain, cells, taken, n_structures, options, reduce_cells)
+            criterion = self._criterion_for(annealed.domain)
+            batch = annealed.select(criterion.objective, goal.as_request(criterion), cost)
         else:
-            batch = annealed.select(objective, request, cost)
-        return self._design(batch.picks, domain, **batch.search)
+            cells = settings.allowed_cells(self._tables)
+            criterion = self._criterion_for_cells(cells, settings, options)
+            request = goal.as_request(criterion)
+            batch = generate_batch(
+                cells, criterion.objective, taken, request, options, cost=cost, reduce_cells=reduce_cells
+            )
+        return self._design(batch.picks, criterion, **batch.search)
 
     def audit(self, structures: Structures = (), *, fit: Fit | None = None) -> Audit:
         """Judge the base structures together with these: τ, rank, gaps, redundancy and what would help.
@@ -435,45 +430,37 @@ class TrainingSetDesigner:
         {6: 2}
         """
         added, added_rows = self._weigh(structures, None, 'structures')
-        pool = StructurePool.join([self._base, added])
-        if not len(pool):
-            raise ValueError('There is nothing to audit; give structures, or a designer with `base_structures`.')
-        rows = np.vstack([self._base_rows, added_rows])
-        is_present = np.count_nonzero(rows, axis=1) > 0
-        objective = self._objective.given(added_rows)
-        information = objective.information(rows[:0])
-        tau = information.tau(objective.domain)
-        data = Information(rows)
-        duplicates = find_duplicates(pool, self._tables.vectors(pool), is_present)
-        costs = evaluate_costs(None, self._candidates.mapped)
-        left = self._candidates.available(pool, costs)
-        selector = Selector(objective, left, costs[left.available], rows[:0], costs[:0])
         if fit is None and isinstance(self._noise, Fit):
             fit = self._noise
-        everything = StructurePool.join([pool, self._candidates.mapped.pool])
-        return Audit(
-            n_structures=int(is_present.sum()),
-            tau=tau,
-            rank=data.rank,
-            n_parameters=len(self._tables),
-            gaps=find_gaps(self._tables.names, data, left, costs[left.available]),
-            duplicates=duplicates,
-            redundant=find_redundant(objective.without_data(), rows, duplicates),
-            n_to_halve_tau=selector.count_to_reach(tau / 2, self._hedges_selection),
-            tau_by_composition=tabulate_grid(self._tables, information, everything, self._settings),
-            prior_bridges_gaps=prior_bridges_gaps(objective, rows[is_present]),
-            sigma=self.sigma,
-            cutoffs=None if fit is None else fit.judge_cutoffs(),
+        return audit_set(
+            self._criterion,
+            StructurePool.join([self._base, added]),
+            added_rows,
+            self._candidates,
+            settings=self._settings,
+            fit=fit,
+            hedge=self._hedges_selection,
         )
 
-    @cached_property
-    def _objective(self) -> Objective:
-        return Objective.create(self.domain.matrix, self._precision).given(self._base_rows)
+    def _build_default_domain(self) -> DomainMatrix:
+        if len(self._candidates):
+            return self._candidates.default_domain(self._base_rows, has_prior=self.prior is not None)
+        return self._settings.default_domain(self.cluster_space)
 
-    def _objective_for(self, domain: DomainMatrix) -> Objective:
-        if domain is vars(self).get('domain'):
-            return self._objective
-        return Objective.create(domain.matrix, self._precision).given(self._base_rows)
+    @cached_property
+    def _criterion(self) -> Criterion:
+        return self._criterion_for(self.domain)
+
+    def _criterion_for(self, domain: DomainMatrix) -> Criterion:
+        return Criterion(domain, self._precision, self._base_rows, self._noise)
+
+    def _criterion_for_cells(self, cells: AllowedCells, settings: Settings, options: SearchOptions) -> Criterion:
+        """The designer's own, unless the filters narrow its default domain. The time limit is checked first."""
+        is_default = self._given_domain is None
+        narrows = is_default and settings.overrules(self._candidates.mapped.pool)
+        lacks_domain = is_default and self._default_domain is None and not len(self._candidates)
+        check_setup_time(cells, options, builds_domain=narrows or lacks_domain)
+        return self._criterion_for(cells.default_domain(self.cluster_space)) if narrows else self._criterion
 
     def _options(
         self, random_seed: Seed, effort: float, time_limit: float | None, n_jobs: int | None, hedge: bool
@@ -481,23 +468,15 @@ class TrainingSetDesigner:
         n_jobs = self._n_jobs if n_jobs is None else n_jobs
         return search_options(random_seed, effort, time_limit, n_jobs, hedge)
 
-    def _sigma_for(self, domain: DomainMatrix) -> float | None:
-        if not domain._in_fit_unit:
-            return None
-        if not isinstance(self._noise, Fit):
-            return self._noise
-        sigma = self._noise.effective_sigma(domain)
-        return sigma if 0 < sigma < np.inf and self._noise.quantity.unit == 'eV' else None
-
     def _weigh(self, structures: Structures, weights: ArrayLike | None, name: str) -> tuple[StructurePool, Array]:
         """The ideal structures, and their cluster vectors times the square roots of their weights."""
         mapped = put_on_lattice(self._tables, structures, name)
         roots = np.sqrt(check_amounts(weights, len(mapped), f'The weights of {name}'))
         return mapped.pool, mapped.vectors(self._tables) * roots[:, None]
 
-    def _design(self, picks: Picks, domain: DomainMatrix, lower_bound: float | None, **search: Any) -> Design:
+    def _design(self, picks: Picks, criterion: Criterion, lower_bound: float | None, **search: Any) -> Design:
         with one_thread():
-            taus = prefix_taus(self._objective_for(domain), picks.rows)
+            taus = prefix_taus(criterion.objective, picks.rows)
         tau = float(taus[-1])
         return Design(
             cluster_space=self.cluster_space,
@@ -507,18 +486,11 @@ class TrainingSetDesigner:
             lower_bound=None if lower_bound is None else min(lower_bound, tau),
             costs=read_only(picks.costs),
             prefix_taus=read_only(taus),
-            domain=domain,
+            domain=criterion.domain,
             domain_is_given=self._given_domain is not None,
             prior=self.prior,
             surrogate=self.surrogate,
-            sigma=self._sigma_for(domain),
+            sigma=criterion.sigma,
             n_base_structures=int(self._base_rows.any(axis=1).sum()),
             **search,
         )
-
-
-def _tau_for(target_mev: float, target_tau: float | None, sigma: float | None) -> float:
-    """The τ at which σ√τ meets a target in meV."""
-    if sigma is None or target_tau is not None:
-        raise ValueError('`target_mev` needs a designer with a `sigma`, such as a fit, and no `target_tau`.')
-    return (check_positive(target_mev, 'target_mev') / uncertainty_in_mev(sigma, 1)) ** 2

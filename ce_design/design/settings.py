@@ -41,6 +41,10 @@ class Settings(NamedTuple):
         """These settings, except where others are given."""
         return Settings(*(own if new is None else new for own, new in zip(self, given)))  # type: ignore[arg-type]
 
+    def or_min_distance(self, min_distance: MinDistance) -> 'Settings':
+        """These settings, with those minimum distances unless they state their own."""
+        return self._replace(min_distance=min_distance or None) if self.min_distance is None else self
+
     def allowed_cells(self, tables: ClusterTables) -> AllowedCells:
         """The cells to fill, with the filters."""
         return AllowedCells(

@@ -33,14 +33,19 @@ class Request:
     by_cost: bool = False
 
     def __post_init__(self) -> None:
-        if self.count is None and self.budget is None and self.target_tau is None:
-            raise ValueError('Say how much you want: give a number of structures, a `budget` or a target τ.')
-        if self.count is not None:
-            check_count(self.count, 'The number of structures')
-        if self.budget is not None:
-            check_positive(self.budget, 'budget')
-        if self.target_tau is not None:
-            check_positive(self.target_tau, 'target_tau')
+        check_request(self.count, self.budget, self.target_tau)
+
+
+def check_request(count: int | None, budget: float | None, target: float | None) -> None:
+    """Raise unless at least one is given, and each that is given is positive."""
+    if count is None and budget is None and target is None:
+        raise ValueError('Say how much you want: give a number of structures, a `budget` or a target τ.')
+    if count is not None:
+        check_count(count, 'The number of structures')
+    if budget is not None:
+        check_positive(budget, 'budget')
+    if target is not None:
+        check_positive(target, 'target_tau')
 
 
 @dataclass(frozen=True)
