@@ -148,18 +148,34 @@ def test_settings_carry_cells_and_ranges_into_the_next_round():
     assert all(len(structure) == 8 and structure.symbols.count('Pd') <= 2 for structure in second.structures)
 
 
-def test_a_fit_as_sigma_gives_the_error_that_it_claims():
+@pytest.mark.parametrize('prior', ['learned', cd.DecayPrior(), cd.DecayPrior(0.1)])
+def test_a_fit_as_sigma_gives_the_error_that_it_claims(prior):
     pool = cd.enumerate_candidates(paper(), 5)
     vectors = icet_vectors(paper(), pool)
     values = vectors[:20] @ np.geomspace(0.1, 0.001, 9) + np.random.default_rng(0).normal(0, 0.002, 20)
     fit = cd.fit_cluster_expansion(paper(), pool[:20], values, per='site')
     domain = cd.EmpiricalDomain(paper(), pool)
-    designer = cd.TrainingSetDesigner(
-        paper(), pool, domain=domain, prior=fit.prior, base_structures=pool[:20], sigma=fit
-    )
+    prior = fit.prior if prior == 'learned' else prior
+    designer = cd.TrainingSetDesigner(paper(), pool, domain=domain, prior=prior, base_structures=pool[:20], sigma=fit)
     claimed = 1000 * np.sqrt(np.sum(fit.covariance * domain.matrix))
     assert designer.audit().error_mev == pytest.approx(claimed, rel=1e-3)
     assert designer.select(target_mev=0.8 * claimed, random_seed=0).error_mev <= 0.8 * claimed
+
+
+@pytest.mark.parametrize(
+    'goal, message',
+    [
+        ({'target_mev': 1}, 'sigma'),
+        ({'target_mev': -1}, 'target_mev'),
+        ({'target_mev': 1, 'target_tau': 1}, 'not both'),
+    ],
+)
+def test_a_bad_target_in_mev_is_refused(goal, message):
+    designer = cd.TrainingSetDesigner(paper(), cd.enumerate_candidates(paper(), 3))
+    with pytest.raises(ValueError, match=message):
+        designer.select(**goal)
+    with pytest.raises(ValueError, match=message):
+        designer.generate(supercells=4, **goal)
 
 
 def test_a_selection_in_a_proposed_space_is_not_hedged():
