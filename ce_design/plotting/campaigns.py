@@ -41,7 +41,7 @@ def plot_progress(progress: Progress, *, ax: Axes | None = None) -> Axes:
         # The misses on a round's results test the model of the round before, so they stand above that one.
         misses = factor * table['prediction_error'].shift(-1)
         ax.plot(counts, misses, 'x', color='C3', label='Error on the next round')
-    ax.axhline(factor * progress.sigma, color='0.5', linewidth=0.8, label='Floor, σ')
+    ax.axhline(factor * progress.sigma, color='0.5', linewidth=0.8, label='Noise, σ')
 
     changed = table.iloc[1:].query('new_ground_states > 0')['n_structures']
     if len(changed):
