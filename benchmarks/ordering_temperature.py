@@ -91,24 +91,27 @@ def main():
         first = first_batch(seed)
         result = simulate(first)
         print(f'Start {seed}: {result.value:.0f} ± {result.error:.0f} K, with {len(result.caveats)} caveats')
-        to_simulate.append(('first batch', first))
+        to_simulate.append({'first batch': first})
         for strategy, pick in pickers(first, result, seed).items():
             for count in COUNTS:
                 indices = np.concatenate([first, pick(count)]) if count else first
                 errors = first_order_errors(fit_to(indices), result, reference, true_parameters)
                 curves.append({'strategy': strategy, 'count': count, **errors})
                 if count == SIMULATED_COUNT and strategy != 'random':
-                    to_simulate.append((strategy, indices))
+                    to_simulate[-1][strategy] = indices
     table = pd.DataFrame(curves).groupby(['strategy', 'count']).agg(rms)
     show('RMS errors in K over the starts, to first order', table.reset_index())
     show('Calculations that halve them', table.groupby('strategy').agg(count_to_halve).reset_index())
 
     rows = []
-    for strategy, indices in to_simulate:
-        result = simulate(indices)
-        errors = {'claimed': result.error, 'true': result.value - reference.value, 'sampling': result.sampling_error}
-        rows.append({'strategy': strategy, **errors})
-        print(strategy, f'{result.value:.0f} ± {result.error:.0f} K')
+    for seed, training_sets in enumerate(to_simulate):
+        try:
+            results = {strategy: simulate(indices) for strategy, indices in training_sets.items()}
+        except RuntimeError as error:
+            print(f'Start {seed} is left out. {error}')
+            continue
+        for strategy, result in results.items():
+            rows.append({'strategy': strategy, 'claimed': result.error, 'true': result.value - reference.value})
     table = pd.DataFrame(rows).groupby('strategy').agg(rms)
     show(f'RMS errors in K from new runs, after {SIMULATED_COUNT} more calculations', table.reset_index())
 
