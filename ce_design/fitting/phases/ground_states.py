@@ -19,7 +19,7 @@ from ce_design.fitting.phases.hull import Competitors
 from ce_design.lattice.equivalence import structure_ids
 
 if TYPE_CHECKING:
-    from ce_design.fitting.fit import Fit
+    from ce_design.fitting.fitted import Fit
 
 # This many draws give a probability to within 0.025.
 N_DRAWS = 400

@@ -19,7 +19,7 @@ from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.hashing import hash_rows
 
 if TYPE_CHECKING:
-    from ce_design.fitting.fit import Fit
+    from ce_design.fitting.fitted import Fit
 
 
 class Competitors:
