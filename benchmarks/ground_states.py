@@ -85,7 +85,7 @@ class Search:
 
 
 def main():
-    arguments = parse(__doc__, splits=3)
+    arguments = parse(__doc__, splits=7)
     for name in SETS:
         data = load(name, arguments.data)
         rows = []
