@@ -180,7 +180,7 @@ def audit_set(
     tables = candidates.tables
     rows = np.vstack([criterion.base_rows, added_rows])
     no_rows = rows[:0]
-    is_present = rows.any(axis=1)
+    is_present = np.count_nonzero(rows, axis=1) > 0
     objective = criterion.objective.given(added_rows)
     information = objective.information(no_rows)
     tau = information.tau(objective.domain)
@@ -282,7 +282,7 @@ def find_duplicates(pool: StructurePool, vectors: Array, is_present: Array) -> d
 
 def find_redundant(objective: Objective, rows: Array, duplicates: dict[int, int]) -> tuple[int, ...]:
     """The duplicates, then one row after another whose loss costs no rank and little τ. ``objective`` has no data."""
-    is_present = rows.any(axis=1)
+    is_present = np.count_nonzero(rows, axis=1) > 0
     is_kept = is_present.copy()
     is_kept[list(duplicates)] = False
     information = objective.information(rows[is_kept])

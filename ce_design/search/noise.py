@@ -28,11 +28,6 @@ class NoiseModel:
     power: float
 
     @classmethod
-    def create(cls, population: Array, power: float) -> 'NoiseModel':
-        """The model for a population whose mean xᵀx is the Gram matrix of the rows ``population``."""
-        return cls.from_second_moments(population.T @ population, power)
-
-    @classmethod
     def from_second_moments(cls, second_moments: Array, power: float) -> 'NoiseModel':
         """The model for a population with this mean xᵀx."""
         whitener = whiten(second_moments)

@@ -14,6 +14,10 @@ from ce_design.linear_model.tolerances import LEAST_PRICE
 
 # A chunk of this many numbers stays in the processor's cache between its copy and its use.
 CHUNK_ELEMENTS = 2**16
+# A pass that updates a p × p matrix takes chunks of at least this many times p rows, so that each update pays.
+ROWS_PER_UPDATE = 4
+# The budget's multiplier is sought in so many steps, from zero to this many times the total without a budget.
+MULTIPLIER_STEPS, MULTIPLIER_REACH = 25, 10
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class RowPool:
         return RowPool(self.matrix, self.available[positions], None if self.scales is None else self.scales[positions])
 
     def chunks(self, rows_per_column: int = 1) -> Iterator[Array]:
-        """The rows, a few at a time, but at least so many for each column that work on a p × p matrix pays."""
+        """The rows, a few at a time, but at least so many for each column."""
         width = self.matrix.shape[1]
         step = max(CHUNK_ELEMENTS // width, rows_per_column * width)
         with progress_bar('Scanning the candidates', len(self)) as bar:
@@ -53,7 +57,7 @@ class RowPool:
     def gram(self) -> Array:
         """The sum of xᵀx over the rows x."""
         gram = np.zeros((self.matrix.shape[1], self.matrix.shape[1]))
-        for chunk in self.chunks(rows_per_column=4):
+        for chunk in self.chunks(rows_per_column=ROWS_PER_UPDATE):
             gram += chunk.T @ chunk
         return gram
 
@@ -61,7 +65,7 @@ class RowPool:
     def factor(self) -> Array:
         """At most p rows with that Gram matrix. Ten times slower to find, they also keep the pool's exact rank."""
         factor = np.zeros((0, self.matrix.shape[1]))
-        for chunk in self.chunks(rows_per_column=4):
+        for chunk in self.chunks(rows_per_column=ROWS_PER_UPDATE):
             factor = compress(factor, chunk)
         return factor
 
@@ -114,10 +118,12 @@ class Limits:
             net = values - multiplier * self.costs / self.budget
             return float(multiplier + np.partition(net, -count)[-count:].sum())
 
+        unlimited = total(0)
         if self.budget == np.inf:
-            return total(0), values
-        found = minimize_scalar(total, bounds=(0, 10 * total(0)), method='bounded', options={'maxiter': 25})
-        return min(found.fun, total(0)), values - found.x * self.prices
+            return unlimited, values
+        bounds = (0, MULTIPLIER_REACH * unlimited)
+        found = minimize_scalar(total, bounds=bounds, method='bounded', options={'maxiter': MULTIPLIER_STEPS})
+        return min(found.fun, unlimited), values - found.x * self.prices
 
     def _fill_budget(self, values: Array, merits: Array) -> float:
         """The fractional knapsack: whole rows by falling merit, then a part of the next."""

@@ -75,7 +75,8 @@ class Selector:
     ) -> list[CurvePoint]:
         """A design for each count and each budget. Ctrl-C keeps those that are done."""
         if counts is None and budgets is None:
-            counts = np.unique(np.clip(np.rint(self._usual_count * CURVE_MULTIPLES), 1, len(self._pool))).astype(int)
+            usual = np.rint(self._usual_count * CURVE_MULTIPLES).astype(int)
+            counts = np.unique(np.clip(usual, 1, len(self._pool)))
         requests = [Request(count=count) for count in (() if counts is None else counts)]
         requests += [Request(budget=budget) for budget in (() if budgets is None else budgets)]
         points = []
@@ -135,9 +136,10 @@ class Selector:
                 f'only {self._solver.least_tau:.4g}; raise the target, or add candidates.'
             )
         most_rows = min(request.count or n_candidates, n_candidates)
-        bracket, first = (
-            self._bracket_cost(request, target) if request.by_cost else self._bracket_count(most_rows, target)
-        )
+        if request.by_cost:
+            bracket, first = self._bracket_cost(request, target)
+        else:
+            bracket, first = self._bracket_count(most_rows, target)
         best = None
         for amount in bracket.amounts(first):
             limits = self._limits(None, amount) if request.by_cost else self._limits(int(amount), None)
@@ -152,6 +154,7 @@ class Selector:
                 best = best or (trial, limits)
                 break
             if request.by_cost and best is not None and amount == first:
+                # The first budget is the least that buys anything.
                 break
             if best is not None and perf_counter() > options.deadline:
                 trial = replace(trial, stop_reason='time limit')

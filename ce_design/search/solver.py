@@ -96,7 +96,8 @@ class Solver:
     def search(self, limits: Limits, options: SearchOptions) -> RowSelection:
         """The best design found, with no better lower bound than zero. It scans only the shortlist."""
         if _is_forced(limits) or self._is_hopeless:
-            chosen = limits.affordable[: limits.most_rows if _is_forced(limits) else 0]
+            n_chosen = limits.most_rows if _is_forced(limits) else 0
+            chosen = limits.affordable[:n_chosen]
             tau = self._objective.tau(self._pool[chosen])
             return RowSelection(chosen, tau, 0.0, read_only([tau]), options.random_seed)
 
@@ -145,8 +146,11 @@ class Solver:
     def _best_chain(self, chains: list[Chain], rows: RowPool) -> Chain:
         """Without a full prior the ridge can flatter a singular design, so the leading chains are scored exactly."""
         leaders = sorted(chains, key=lambda chain: chain.best_tau)
-        winner, best_tau = leaders[0], np.inf
-        for chain in [] if self._objective.has_full_prior else leaders:
+        winner = leaders[0]
+        if self._objective.has_full_prior:
+            return winner
+        best_tau = np.inf
+        for chain in leaders:
             if chain.best_tau > best_tau * (1 - LEAST_LEAD):
                 break
             tau = self._objective.tau(rows[chain.best])

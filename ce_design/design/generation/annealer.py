@@ -33,7 +33,7 @@ PRICE_RISE = 0.5
 PRICE_FALL = 1.0
 
 
-class Problem(NamedTuple):
+class BatchProblem(NamedTuple):
     """What stays the same throughout a search."""
 
     cells: AllowedCells
@@ -55,7 +55,7 @@ class Outcome(NamedTuple):
 class BatchAnnealer:
     """Gives each structure of a batch of about ``count`` its turns to improve, given all the others."""
 
-    def __init__(self, problem: Problem, count: int, options: SearchOptions, rng: np.random.Generator) -> None:
+    def __init__(self, problem: BatchProblem, count: int, options: SearchOptions, rng: np.random.Generator) -> None:
         tables = problem.cells.tables
         typical = problem.probe_vectors / np.sqrt(len(problem.probes))
         population = (problem.objective.domain + typical.T @ typical) / 2
@@ -142,7 +142,8 @@ class BatchAnnealer:
             if sweep.explores and len(walkers) > 1:
                 walker = walkers[self._rng.integers(len(walkers))]
                 fresh = self._runner.restart(walker, index, room, sweep.temperature, steps_per_site)
-                starts += [fresh] if fresh else []
+                if fresh is not None:
+                    starts.append(fresh)
             turns.append(Turn(index, starts, room))
         for index, trials in zip(places, self._runner.run(turns)):
             self._keep_best(index, trials, self._price if sweep.explores else 0.0)

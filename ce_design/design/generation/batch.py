@@ -9,7 +9,7 @@ from ce_design._support.parallel import one_thread
 from ce_design.candidates.costs import Cost
 from ce_design.candidates.sampling import draw_distinct
 from ce_design.design.candidate_set import Picks
-from ce_design.design.generation.annealer import BatchAnnealer, Outcome, Problem
+from ce_design.design.generation.annealer import BatchAnnealer, BatchProblem, Outcome
 from ce_design.design.generation.budget import Budget
 from ce_design.design.generation.cells import AllowedCells
 from ce_design.design.generation.open_count import MAX_OPEN_COUNT, OpenCountAnnealer
@@ -60,7 +60,7 @@ def generate_batch(
     options = options.allow_for_set_up(0, len(cells.tables))
     with one_thread():
         probes = _draw_probes(cells, rng)
-        problem = Problem(cells, objective, base, budget, probes, cells.tables.vectors(probes, options.n_jobs))
+        problem = BatchProblem(cells, objective, base, budget, probes, cells.tables.vectors(probes, options.n_jobs))
         _check_measurable(problem, request)
         if request.count is not None and request.target_tau is None:
             outcome = _fill_count(problem, request.count, options, rng)
@@ -88,7 +88,7 @@ def _draw_probes(cells: AllowedCells, rng: np.random.Generator) -> StructurePool
     return probes if len(probes) else draw_distinct(cells.walkers, 1, rng)
 
 
-def _check_measurable(problem: Problem, request: Request) -> None:
+def _check_measurable(problem: BatchProblem, request: Request) -> None:
     """Raise if no batch of these cells, or none of this count, can have a finite τ."""
     objective = problem.objective
     least = objective.information(problem.probe_vectors[:0]).count_unmeasured(objective.domain)
@@ -104,12 +104,12 @@ def _check_measurable(problem: Problem, request: Request) -> None:
         raise ValueError(_too_few(request.count, least))
 
 
-def _fill_count(problem: Problem, count: int, options: SearchOptions, rng: np.random.Generator) -> Outcome:
+def _fill_count(problem: BatchProblem, count: int, options: SearchOptions, rng: np.random.Generator) -> Outcome:
     start = _draw_start(problem, count, rng)
     return BatchAnnealer(problem, count, options, rng).run(start)
 
 
-def _draw_start(problem: Problem, count: int, rng: np.random.Generator) -> StructurePool:
+def _draw_start(problem: BatchProblem, count: int, rng: np.random.Generator) -> StructurePool:
     """Random structures; under a budget that they exceed, the cheapest of ever more."""
     walkers = problem.cells.walkers
     budget = problem.budget
@@ -134,7 +134,9 @@ def _draw_start(problem: Problem, count: int, rng: np.random.Generator) -> Struc
     return pool
 
 
-def _fill_open_count(problem: Problem, request: Request, options: SearchOptions, rng: np.random.Generator) -> Outcome:
+def _fill_open_count(
+    problem: BatchProblem, request: Request, options: SearchOptions, rng: np.random.Generator
+) -> Outcome:
     _check_open_count(problem, request)
     outcome = OpenCountAnnealer(problem, request, options, rng).run(problem.probes[:0])
     if request.by_cost and len(outcome.members) == request.count and outcome.stop_reason == 'finished':
@@ -145,7 +147,7 @@ def _fill_open_count(problem: Problem, request: Request, options: SearchOptions,
     return outcome
 
 
-def _check_open_count(problem: Problem, request: Request) -> None:
+def _check_open_count(problem: BatchProblem, request: Request) -> None:
     """Raise if the budget or the target plainly takes more structures than are generated."""
     if request.target_tau is None:
         dearest = problem.budget.cost(problem.probes).max()
@@ -164,7 +166,7 @@ def _check_open_count(problem: Problem, request: Request) -> None:
         )
 
 
-def _put_in_order(problem: Problem, outcome: Outcome, by_cost: bool) -> StructurePool:
+def _put_in_order(problem: BatchProblem, outcome: Outcome, by_cost: bool) -> StructurePool:
     """The structures, ordered so that each prefix is a good design."""
     members = outcome.members
     if not members:
@@ -175,7 +177,7 @@ def _put_in_order(problem: Problem, outcome: Outcome, by_cost: bool) -> Structur
     return StructurePool.join([member.walker.as_pool(member.occupation) for member in ordered])
 
 
-def _check_outcome(problem: Problem, request: Request, outcome: Outcome, tau: float) -> None:
+def _check_outcome(problem: BatchProblem, request: Request, outcome: Outcome, tau: float) -> None:
     """Raise unless the batch, which has this τ, is what was asked for."""
     count = len(outcome.members)
     if request.target_tau is not None and tau <= request.target_tau:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ce_design._support.arrays import Array
-from ce_design.design.generation.annealer import BatchAnnealer, Problem
+from ce_design.design.generation.annealer import BatchAnnealer, BatchProblem
 from ce_design.design.generation.draft import Member
 from ce_design.design.generation.schedule import COLD, Sweep
 from ce_design.design.generation.trials import Start, Turn
@@ -24,7 +24,9 @@ TURNOVER = 0.1
 class OpenCountAnnealer(BatchAnnealer):
     """Between sweeps, the batch grows until the budget is spent or the target met, and sheds what it can spare."""
 
-    def __init__(self, problem: Problem, request: Request, options: SearchOptions, rng: np.random.Generator) -> None:
+    def __init__(
+        self, problem: BatchProblem, request: Request, options: SearchOptions, rng: np.random.Generator
+    ) -> None:
         self._target = request.target_tau or 0.0
         self._by_cost = request.by_cost
         self._max_count = request.count or MAX_OPEN_COUNT
@@ -64,6 +66,7 @@ class OpenCountAnnealer(BatchAnnealer):
         super()._review()
 
     def _rank(self) -> tuple[float, ...]:
+        """Batches that meet the target come first, by their price; the others follow by their τ."""
         if self._meets_target():
             return (0, self._prices(self._draft.members).sum(), self._draft.tau)
         return (1, self._draft.tau)
@@ -103,7 +106,8 @@ class OpenCountAnnealer(BatchAnnealer):
         starts: list[Start] = []
         for choice in self._rng.integers(len(walkers), size=MOST_DRAWS):
             start = self._runner.restart(walkers[choice], None, room, COLD, steps_per_site)
-            starts += [start] if start else []
+            if start is not None:
+                starts.append(start)
             if len(starts) == min(N_CONTENDERS, len(walkers)):
                 break
         return starts

@@ -106,6 +106,7 @@ class Screening:
         """The positions of the rows that the relaxation favours, and a landscape that proposes by weight and merit."""
         plain = RowPool(pool.matrix, pool.available)
         is_wide = WIDE_RATIO * limits.most_rows <= len(self.basis.spectrum)
+        # Weights from the bound or an earlier search are only adjusted, to other limits or to the hedge.
         if not self._weights.any():
             self.relax(plain, limits, BOUND_ROUNDS, options)
         if self._last_relaxed is not limits:
@@ -116,7 +117,8 @@ class Screening:
         kept = self._favour(pool, limits, self._affordable(limits), length)
         weights = self._weights[kept]
         places = np.argsort(np.argsort(-self._merits[kept], kind='stable'))
-        by_merit = 1 / (1 + (places / max(FAVOURED_PER_ROW * weights.sum(), LEAST_FAVOURED)) ** 2)
+        n_favoured = max(FAVOURED_PER_ROW * weights.sum(), LEAST_FAVOURED)
+        by_merit = 1 / (1 + (places / n_favoured) ** 2)
         by_weight = np.sqrt(weights)
         chances = (by_weight / by_weight.sum() + by_merit / by_merit.sum()) / 2
         return kept, Landscape(pool[kept] @ self.basis.transform, self.basis, limits.take(kept), weights, chances)
