@@ -7,6 +7,7 @@ import numpy as np
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_positive
+from ce_design.adapters.cluster_tables import ClusterTables
 from ce_design.candidates.costs import Cost
 from ce_design.design.design import uncertainty_in_mev
 from ce_design.domains.base import DomainMatrix
@@ -75,6 +76,15 @@ class Goal:
             target_tau = tau_for_mev(self.target_mev, criterion.sigma)
         by_cost = self.budget is not None or self.cost is not None
         return Request(self.n_structures, self.budget, target_tau, by_cost)
+
+
+def check_noise(sigma: float | Fit | None, tables: ClusterTables) -> float | Fit | None:
+    """A designer's ``sigma``, if it is a positive number or a fit in the designer's cluster space."""
+    if not isinstance(sigma, Fit):
+        return None if sigma is None else check_positive(sigma, 'sigma')
+    if sigma._tables.fingerprint != tables.fingerprint:
+        raise ValueError('`sigma` is a fit in another cluster space; fit in that of the designer, or give a number.')
+    return sigma
 
 
 def tau_for_mev(error_mev: float, sigma: float) -> float:

@@ -10,7 +10,7 @@ from icet import ClusterSpace
 from numpy.typing import ArrayLike
 
 from ce_design._support.arrays import Array, read_only
-from ce_design._support.checks import check_amounts, check_positive
+from ce_design._support.checks import check_amounts
 from ce_design._support.parallel import one_thread
 from ce_design._support.seeds import Seed
 from ce_design.adapters.cluster_spaces import has_proposed_cutoffs
@@ -23,7 +23,7 @@ from ce_design.compositions.region import BySpecies
 from ce_design.design.alloy_tau import tabulate_compositions, tabulate_grid
 from ce_design.design.audit import Audit, audit_set
 from ce_design.design.candidate_set import CandidateSet, Picks, Required
-from ce_design.design.criterion import Criterion, Goal
+from ce_design.design.criterion import Criterion, Goal, check_noise
 from ce_design.design.design import Design, uncertainty_in_mev
 from ce_design.design.generation.batch import check_setup_time, generate_batch
 from ce_design.design.generation.cells import AllowedCells
@@ -111,7 +111,7 @@ class TrainingSetDesigner:
         self.cluster_space = cluster_space.copy()
         self.prior = prior
         self.surrogate = surrogate
-        self._noise = sigma if sigma is None or isinstance(sigma, Fit) else check_positive(sigma, 'sigma')
+        self._noise = check_noise(sigma, self._tables)
         self._n_jobs = n_jobs
         self._settings = Settings.read(self._tables.lattice, settings or {})
         self._precision = get_precision(cluster_space, prior, surrogate)

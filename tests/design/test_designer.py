@@ -178,6 +178,13 @@ def test_a_bad_target_in_mev_is_refused(goal, message):
         designer.generate(supercells=4, **goal)
 
 
+def test_a_fit_in_another_space_is_no_sigma():
+    pool = cd.enumerate_candidates(paper(), 4)
+    fit = cd.fit_cluster_expansion(paper(), pool, np.random.default_rng(0).normal(size=len(pool)))
+    with pytest.raises(ValueError, match='`sigma` is a fit in another cluster space'):
+        cd.TrainingSetDesigner(ternary(), sigma=fit)
+
+
 def test_a_selection_in_a_proposed_space_is_not_hedged():
     cs = cd.propose_cluster_space(bulk('Ag', a=4.0), ['Ag', 'Pd'], max_parameters=30)
     design = cd.TrainingSetDesigner(cs, cd.enumerate_candidates(cs, 6)).select(10, random_seed=0)
