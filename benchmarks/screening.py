@@ -15,6 +15,7 @@ from ce_design.fitting.units import Quantity
 
 SETS = ['agpd', 'sige', 'pt111_o_no', 'agcunipd', 'limnof', 'cuagau', 'sicaln', 'srcuox', 'zro']
 COUNTS = [10, 20, 40, 80]
+EARLY_COUNTS = [4, 7]
 BATCH = 10
 
 
@@ -40,13 +41,13 @@ def part(data, indices):
     return data._replace(pool=data.pool.take(indices), values=data.values[indices])
 
 
-def measure(name, arguments):
+def measure(name, counts, arguments):
     published = load(name, arguments.data)
     pool = put_on_lattice(get_cluster_tables(published.cluster_space), published.structures).pool
     data = TrainingData(Quantity(), [], pool, published.values, np.zeros(len(pool), bool), {})
     judged, held, small, large = np.zeros(4, int)
     for order in orders(data, arguments.splits):
-        for count in COUNTS:
+        for count in counts:
             measured = measure_misses(published.cluster_space, part(data, order[:count]), part(data, order[count:]))
             if measured is not None:
                 judged += len(measured.misses)
@@ -59,4 +60,5 @@ def measure(name, arguments):
 
 if __name__ == '__main__':
     arguments = parse(__doc__, splits=3)
-    show('Values held back', [measure(name, arguments) for name in SETS])
+    for counts in (COUNTS, EARLY_COUNTS):
+        show(f'Values held back, after {counts} others', [measure(name, counts, arguments) for name in SETS])

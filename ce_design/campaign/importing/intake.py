@@ -20,9 +20,6 @@ from ce_design.campaign.reports import ImportReport
 from ce_design.fitting.units import ENERGY, Quantity
 from ce_design.io.campaign_data.records import UNNAMED, Contents
 
-# Totals and mixing energies lie eV apart, which a fit to so few values tells already.
-LEAST_TO_COMPARE = 4
-
 
 class Intake:
     """Enters results into ``contents``, and holds back the impossible ones. It touches no file."""
@@ -123,7 +120,7 @@ class Intake:
         except ValueError:
             # All of one kind are excluded.
             return False
-        measured = measure_misses(self._cluster_space, old, new, LEAST_TO_COMPARE)
+        measured = measure_misses(self._cluster_space, old, new)
         if measured is None:
             return False
         miss = np.median(np.abs(measured.misses))

@@ -10,8 +10,11 @@ from ce_design._support.arrays import Array
 from ce_design.campaign.properties import TrainingData
 from ce_design.fitting.fit import fit_cluster_expansion
 
-# Fewer values than this say too little of their noise and their range to judge others.
+# So few values already show another unit or another code's totals, which lie eV away.
+LEAST_TO_COMPARE = 4
+# Fewer values than this say little of their noise and their range, so the last limit below is wider by a factor.
 LEAST_TO_JUDGE = 10
+EARLY_FACTOR = 5
 
 # A value is impossible if it misses its prediction by more than all three of these: a number of standard
 # deviations, a multiple of the range that ordering gives the earlier values, and for energies an amount in eV per
@@ -47,11 +50,9 @@ class Misses(NamedTuple):
         return is_beyond
 
 
-def measure_misses(
-    cluster_space: ClusterSpace, old: TrainingData, new: TrainingData, least: int = LEAST_TO_JUDGE
-) -> Misses | None:
-    """Predict the new values from the old ones. ``None`` if those are fewer than ``least``."""
-    if len(old.values) < least or not len(new.values):
+def measure_misses(cluster_space: ClusterSpace, old: TrainingData, new: TrainingData) -> Misses | None:
+    """Predict the new values from the old ones. ``None`` if those are too few."""
+    if len(old.values) < LEAST_TO_COMPARE or not len(new.values):
         return None
     fit = fit_cluster_expansion(cluster_space, old.pool, old.values, learn_prior=False, min_distance={})
     if not np.isfinite(fit.sigma):
@@ -62,6 +63,8 @@ def measure_misses(
     ordering = old.values - fractions @ np.linalg.lstsq(fractions, old.values, rcond=None)[0]
     is_energy = old.quantity.unit == 'eV'
     floor = IMPOSSIBLE_ENERGY if is_energy else IMPOSSIBLE_SHARE * np.abs(old.values).max()
+    if len(old.values) < LEAST_TO_JUDGE:
+        floor *= EARLY_FACTOR
     limits = np.maximum(IMPOSSIBLE_DEVIATIONS * deviations, max(IMPOSSIBLE_RANGES * np.ptp(ordering), floor))
     return Misses(new.values - predictions, deviations, limits)
 
