@@ -81,7 +81,8 @@ def next_designer(
     defaults: dict[str, Any] = {'prior': state.rounds.first_prior(cluster_space)}
     data = data_to_learn_from(storage, state) if learned is None else None
     if data is not None and len(data.values) >= LEAST_TO_LEARN:
-        learned = fit(storage, state, data, **{name: options[name] for name in options if name == 'surrogate'})
+        own_surrogate = {'surrogate': options['surrogate']} if 'surrogate' in options else {}
+        learned = fit(storage, state, data, **own_surrogate)
     if learned is not None:
         defaults = {'prior': learned.prior, 'sigma': learned}
     if 'domain' not in options:
@@ -104,7 +105,7 @@ def count_left(designer: TrainingSetDesigner, state: State) -> float:
     """How many more structures the rounds can pick from their candidates. Generated ones have no such limit."""
     if state.rounds.was_generated:
         return np.inf
-    return len(designer._candidates.available(designer._base, np.ones(len(designer._candidates))))
+    return designer._candidates.count_available(designer._base)
 
 
 def design_round(designer: TrainingSetDesigner, state: State, count: int, **options: Any) -> Design:

@@ -87,10 +87,9 @@ class Properties:
 
         values = np.where(np.isnan(recorded), derived, recorded)
         if quantity is None or np.isnan(values).all():
-            names = [
-                *self._contents.properties,
-                *([VOLUME.name] if any(VOLUME_PER_SITE in r.relaxation for r in done) else []),
-            ]
+            names = list(self._contents.properties)
+            if any(VOLUME_PER_SITE in record.relaxation for record in done):
+                names.append(VOLUME.name)
             raise ValueError(f'No finished structure has a value of {name!r}; give as `key` one of {list_some(names)}.')
         skipped = {record.id: problem for record, value in zip(done, values) if np.isnan(value)}
         return TrainingData(quantity, done, pool, values, np.isnan(recorded), skipped).where(np.isfinite(values))
@@ -98,7 +97,7 @@ class Properties:
     def default_name(self) -> str:
         """The energy that all finished structures have or can be given, or else the main property."""
         properties = self._contents.properties
-        energies = [name for name in properties if self._is_energy(properties[name]) and self._ids_with(name)]
+        energies = [name for name in properties if self._may_be_the_energy(properties[name]) and self._ids_with(name)]
         main = self._contents.main_property or ENERGY
         having = {name: self._ids_with(name) for name in energies}
         with_any = set().union(*having.values())
@@ -136,11 +135,11 @@ class Properties:
             return True
         quantity = self._contents.properties.get(name, Quantity(name, usual_unit(name)))
         is_named_so = re.search(r'mix|form|excess', name) is not None
-        return is_named_so and quantity.unit == 'eV' and quantity.per != 'intensive'
+        return is_named_so and quantity.is_energy
 
-    def _is_energy(self, quantity: Quantity) -> bool:
+    def _may_be_the_energy(self, quantity: Quantity) -> bool:
         """Whether a property could be the energy that the campaign is about, unlike a band gap or a volume."""
-        return quantity.unit == 'eV' and quantity.per != 'intensive' and 'gap' not in quantity.name
+        return quantity.is_energy and 'gap' not in quantity.name
 
     def _ids_with(self, name: str) -> set[str]:
         return {record.id for record in self._contents.records.values() if np.isfinite(record.accepted(name))}

@@ -28,7 +28,7 @@ from ce_design.io.sources import Source
 from ce_design.lattice.lattice import Lattice
 from ce_design.mapping.limits import MappingLimits
 
-Outcome = TypeVar('Outcome')
+Returned = TypeVar('Returned')
 
 
 class State(NamedTuple):
@@ -103,7 +103,7 @@ class Storage:
             state.conflicts.update(self._intake(state).take_from_rows(arrivals))
         return state
 
-    def change(self, apply: Callable[[State], Outcome], new_round: Design | None = None) -> Outcome:
+    def change(self, apply: Callable[[State], Returned], new_round: Design | None = None) -> Returned:
         """Apply a change to the present state and store it. If another program was faster, start again."""
         while True:
             state = self.read()

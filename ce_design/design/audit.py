@@ -196,7 +196,7 @@ def audit_set(
         tau=tau,
         rank=without_prior.rank,
         n_parameters=len(tables),
-        gaps=find_gaps(tables.names, without_prior, left, costs[left.available]),
+        gaps=group_unmeasured(tables.names, without_prior, left, costs[left.available]),
         duplicates=duplicates,
         redundant=find_redundant(objective.without_data(), rows, duplicates),
         n_to_halve_tau=selector.count_to_reach(tau / 2, hedge),
@@ -207,7 +207,7 @@ def audit_set(
     )
 
 
-def find_gaps(names: Sequence[str], data: Information, candidates: RowPool, costs: Array) -> tuple[Gap, ...]:
+def group_unmeasured(names: Sequence[str], data: Information, candidates: RowPool, costs: Array) -> tuple[Gap, ...]:
     """Group the parameters by the unmeasured directions that mix them, and find candidates that measure those."""
     null_space = data.null_space
     is_mixed = np.abs(null_space @ null_space.T) > LEAK_TOLERANCE

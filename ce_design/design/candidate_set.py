@@ -98,6 +98,10 @@ class CandidateSet:
         has_atoms = self.mapped.pool.n_atoms[cheapest] > 0
         return RowPool(self.rows, cheapest[has_atoms & ~is_taken])
 
+    def count_available(self, taken: StructurePool) -> int:
+        """How many distinct candidates are left to pick."""
+        return len(self.available(taken, np.ones(len(self))))
+
     def make_selector(
         self, objective: Objective, base: StructurePool, cost: Cost = None, required: Required = ()
     ) -> tuple[Selector, Callable[[Array], Picks]]:

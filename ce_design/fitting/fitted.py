@@ -27,9 +27,9 @@ from ce_design.fitting.priors import PriorLike, name_prior
 from ce_design.fitting.references import renormalise
 from ce_design.fitting.surrogates.surrogate import Surrogate
 from ce_design.fitting.surrogates.trust import SurrogateTrust, as_training_data, judge_trust
-from ce_design.fitting.training import TrainingData
+from ce_design.fitting.training import FitData
 from ce_design.fitting.units import check_convention
-from ce_design.fitting.width.compact import Target, compact_expansion, weigh_by_precision
+from ce_design.fitting.width.compact import WideModel, compact_expansion, weigh_by_precision
 from ce_design.fitting.width.lookalikes import make_lookalikes
 from ce_design.fitting.width.verdict import CutoffVerdict, judge_cutoffs, wider_space
 from ce_design.lattice.pool import StructurePool
@@ -70,7 +70,7 @@ class Fit(Report):
     def __init__(
         self,
         cluster_space: ClusterSpace,
-        data: TrainingData,
+        data: FitData,
         prior: PriorLike,
         posterior: AveragedPosterior,
         surrogate: Surrogate | None = None,
@@ -273,7 +273,7 @@ class Fit(Report):
             matrix = weigh_by_precision(self._posterior, self._tables.vectors(self._lookalikes))
         else:
             matrix = resolve_domain(self.cluster_space, domain).matrix
-        target = Target.create(self._posterior, matrix)
+        target = WideModel.create(self._posterior, matrix)
         tolerance = check_positive(tolerance, 'tolerance')
         keeper = hull_keeper(self, self._posterior.measured_covariance) if keep_hull else None
         return compact_expansion(self.cluster_space, target, tolerance, self.quantity, keeper)
@@ -380,7 +380,9 @@ class Fit(Report):
         return values if self.quantity.per == 'intensive' else renormalise(values, pool, per)
 
     def _deviations(self, vectors: Array) -> Array:
-        return np.sqrt(self._posterior.variances(vectors) + self._posterior.noise_variance)
+        variances = self._posterior.variances(vectors)
+        # What the data say nothing of is infinitely uncertain, also while the noise is unknown.
+        return np.where(np.isinf(variances), np.inf, np.sqrt(variances + self._posterior.noise_variance))
 
     def _require_noise(self) -> None:
         if np.isnan(self.sigma):
@@ -402,7 +404,7 @@ class Fit(Report):
             stand_in = as_training_data(self.surrogate, self.cluster_space, self.trust.scale, self._data)
             verdict = judge_cutoffs(self.cluster_space.cutoffs, wider, stand_in, self._lookalikes)
         vectors = self._tables.vectors(self._lookalikes)
-        error = Target.create(self._posterior, vectors.T @ vectors / len(vectors)).error
+        error = WideModel.create(self._posterior, vectors.T @ vectors / len(vectors)).error
         return None if verdict is None else verdict._raised_to(error)
 
     def _facts(self) -> list[tuple[str, str]]:

@@ -151,9 +151,8 @@ def _atoms_per_site(pool: StructurePool) -> pd.DataFrame:
     species = [(group, symbol) for group in lattice.sublattices for symbol in group.symbols]
     shares = np.array([len(group.sites) / len(lattice) for group, _ in species])
     real_atoms = [lattice.species_of[lattice.number_of[label]].numbers for _, label in species]
-    elements = pd.DataFrame([Counter(chemical_symbols[z] for z in atoms) for atoms in real_atoms], dtype=float).fillna(
-        0
-    )
+    counts = [Counter(chemical_symbols[number] for number in atoms) for atoms in real_atoms]
+    elements = pd.DataFrame(counts, dtype=float).fillna(0)
     return pd.DataFrame((pool.fractions(lattice.sublattices) * shares) @ elements.to_numpy(), columns=elements.columns)
 
 

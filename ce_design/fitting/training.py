@@ -27,7 +27,7 @@ MIX_UP_RATIO, MIX_UP_SPARE = 5, 8
 EXACT = 1e-9
 
 
-class TrainingData(NamedTuple):
+class FitData(NamedTuple):
     """What a fit is trained on. ``values`` are per site, unless the quantity is intensive."""
 
     structures: StructurePool
@@ -55,7 +55,7 @@ def gather(
     quantity: Quantity | None,
     weights: ArrayLike | None,
     min_distance: MinDistance | None,
-) -> TrainingData:
+) -> FitData:
     """Check and convert what :func:`fit_cluster_expansion` was given. Results bring their own quantity."""
     if isinstance(values, str):
         entries = list(structure_entries(structures, 'the given structures'))
@@ -67,7 +67,7 @@ def gather(
     weights = check_amounts(weights, len(read.has_value), 'weights')[read.has_value]
     if not weights.any():
         raise ValueError('There is no structure with a value and a weight above zero; give at least one.')
-    return TrainingData(
+    return FitData(
         structures=read.mapped.pool,
         vectors=read.mapped.vectors(tables),
         values=read_only(read.values),
@@ -79,7 +79,7 @@ def gather(
     )
 
 
-def warn_of_mix_up(data: TrainingData, regression: Regression) -> None:
+def warn_of_mix_up(data: FitData, regression: Regression) -> None:
     """Values in another normalisation than the stated one fit far better once they are converted."""
     pool = data.structures[np.flatnonzero(data.weights)]
     if regression.n_spare < MIX_UP_SPARE or pool.n_atoms.min() == 0:

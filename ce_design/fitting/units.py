@@ -89,6 +89,11 @@ class Quantity:
         return Quantity(self.name, self.unit, 'intensive' if self.per == 'intensive' else 'site')
 
     @property
+    def is_energy(self) -> bool:
+        """Whether it is in eV and grows with the cell, so that it has a convex hull."""
+        return self.unit == 'eV' and self.per != 'intensive'
+
+    @property
     def display_scale(self) -> float:
         """The factor from ``unit`` to ``display_unit``."""
         return 1000.0 if self.unit == 'eV' else 1.0

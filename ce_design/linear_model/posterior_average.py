@@ -22,7 +22,7 @@ N_PAIRS = 16
 OUTSIDE = 1e-7
 
 
-class Mixture(NamedTuple):
+class PriorMixture(NamedTuple):
     """Prior covariances, their posterior weights, and the log evidence of their family."""
 
     covariances: list[csr_array]
@@ -52,11 +52,11 @@ class AveragedPosterior:
         return self.mixture.log_evidence
 
     @cached_property
-    def mixture(self) -> Mixture:
+    def mixture(self) -> PriorMixture:
         """The priors that the average runs over."""
         regression = self.regression
         if self._family is None or self._steps is None or not can_learn(regression):
-            return Mixture([regression.kernel.covariance], np.ones(1), log_evidence(regression, regression.kernel))
+            return PriorMixture([regression.kernel.covariance], np.ones(1), log_evidence(regression, regression.kernel))
         return sample_priors(regression, self._family, self._steps)
 
     @cached_property
@@ -115,7 +115,7 @@ class AveragedPosterior:
         return np.hstack([directions * np.sqrt(np.maximum(variances, 0)), unmeasured])
 
 
-def sample_priors(regression: Regression, family: PriorFamily, steps: Array) -> Mixture:
+def sample_priors(regression: Regression, family: PriorFamily, steps: Array) -> PriorMixture:
     """Importance sampling from Laplace's approximation about the most probable hyperparameters, ``steps``."""
     information, axes = np.linalg.eigh(fisher_information(regression, family, steps))
     widths = (1 + np.maximum(information, 0)) ** -0.5
@@ -130,4 +130,4 @@ def sample_priors(regression: Regression, family: PriorFamily, steps: Array) -> 
     family_evidence = logsumexp(log_weights) - np.log(len(points)) + np.log(widths).sum()
     # No single draw may rule the average (Ionides, 2008).
     weights = np.minimum(softmax(log_weights), len(points) ** -0.5)
-    return Mixture(covariances, weights / weights.sum(), float(family_evidence))
+    return PriorMixture(covariances, weights / weights.sum(), float(family_evidence))

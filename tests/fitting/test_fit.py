@@ -222,3 +222,12 @@ def test_pairs_that_the_training_set_excludes_are_not_predicted():
         cd.fit_cluster_expansion(cs, allowed, synthetic(cs, allowed)).predict(everything)
     unchecked = cd.fit_cluster_expansion(cs, allowed, synthetic(cs, allowed), min_distance={})
     assert np.isfinite(unchecked.predict(everything)[0]).all()
+
+
+def test_what_least_squares_leaves_open_is_infinitely_uncertain_also_without_a_noise():
+    pool = cd.enumerate_candidates(paper(), 4)
+    vectors = icet_vectors(paper(), pool)
+    fit = cd.fit_cluster_expansion(paper(), pool[:4], [0.0, 0.1, -0.1, 0.05], prior=None)
+    is_open = [np.linalg.matrix_rank(np.vstack([vectors[:4], vector])) > 4 for vector in vectors]
+    assert np.isnan(fit.sigma) and any(is_open)
+    assert np.isinf(fit.predict(pool)[1]).tolist() == is_open

@@ -77,7 +77,7 @@ def _judge_predictions(fit: Fit, new: TrainingData) -> tuple[float, float]:
 
 def _count_on_hull(data: TrainingData, is_new: Array) -> float:
     """How many of the new results lie on the hull of all; NaN for a property that has no hull."""
-    if data.quantity.unit != 'eV' or data.quantity.per == 'intensive':
+    if not data.quantity.is_energy:
         return np.nan
     heights = HullFinder(overall_fractions(data.pool)[1]).heights(data.values)
     return int(np.sum(heights[is_new] == 0))

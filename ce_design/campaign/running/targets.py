@@ -8,6 +8,7 @@ from ce_design._support.checks import check_count, check_positive
 from ce_design._support.seeds import Seed
 from ce_design.campaign import learning
 from ce_design.campaign.storage import State, Storage
+from ce_design.design.criterion import tau_for_mev
 from ce_design.design.design import Design, uncertainty_in_mev
 from ce_design.design.designer import TrainingSetDesigner
 
@@ -50,7 +51,7 @@ class Target:
         """The τ to reach. An error in meV cannot be met while σ is unknown."""
         if self.target_mev is None:
             return self.target_tau or 0.0
-        return 0.0 if sigma is None else float((self.target_mev / uncertainty_in_mev(sigma, 1)) ** 2)
+        return 0.0 if sigma is None else tau_for_mev(self.target_mev, sigma)
 
 
 @dataclass(frozen=True)

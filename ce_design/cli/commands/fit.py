@@ -28,7 +28,7 @@ def run_fit(arguments: Namespace) -> None:
     if arguments.output:
         _write_model(fit, arguments)
     candidates: Structures = ()
-    if fit.quantity.unit == 'eV' and fit.quantity.per != 'intensive':
+    if fit.quantity.is_energy:
         candidates = context.campaign.candidates() if context.campaign else ()
         _print_ground_states(fit.ground_states(candidates))
     save_plot(arguments.plot, lambda: cd.plot_parity(fit, per=arguments.show_per))

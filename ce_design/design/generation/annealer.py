@@ -11,7 +11,7 @@ from ce_design._support.progress import progress_bar
 from ce_design.design.generation.budget import Budget
 from ce_design.design.generation.cells import AllowedCells
 from ce_design.design.generation.draft import Draft, Member
-from ce_design.design.generation.schedule import N_SWEEPS, Schedule, Sweep
+from ce_design.design.generation.schedule import N_SWEEPS, Cooling, Sweep
 from ce_design.design.generation.trials import Trial, TrialRunner, Turn
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.basis import WhitenedBasis
@@ -44,7 +44,7 @@ class BatchProblem(NamedTuple):
     probe_vectors: Array
 
 
-class Outcome(NamedTuple):
+class BestBatch(NamedTuple):
     """The best batch of a search."""
 
     members: list[Member]
@@ -66,14 +66,14 @@ class BatchAnnealer:
         self._rng = rng
         self._draft = Draft(basis, noise, tables.vectors(problem.base))
         self._runner = TrialRunner(problem.cells, self._draft, problem.budget, rng)
-        self._schedule = Schedule(tables.local_counter, options)
+        self._schedule = Cooling(tables.local_counter, options)
         # In relative τ per unit of cost. It steers the choice among cells.
         self._price = FIRST_PRICE / problem.budget.total
         self._best: list[Member] = []
         self._best_rank: tuple[float, ...] = (np.inf,)
         self._history: list[float] = []
 
-    def run(self, start: StructurePool) -> Outcome:
+    def run(self, start: StructurePool) -> BestBatch:
         """Anneal from these structures. Ctrl-C ends the search with the best batch so far."""
         walkers = {walker.hnf.tobytes(): walker for walker in self._problem.cells.walkers}
         hnfs = start.hnfs[start.hnf_ids]
@@ -89,7 +89,7 @@ class BatchAnnealer:
             self._draft.reset(self._draft.members)
             self._remember()
             stop_reason = 'interrupted'
-        return Outcome(self._best, self._history, stop_reason)
+        return BestBatch(self._best, self._history, stop_reason)
 
     def _cool(self) -> None:
         with progress_bar('Generating', N_SWEEPS) as bar:

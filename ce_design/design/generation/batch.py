@@ -9,7 +9,7 @@ from ce_design._support.parallel import one_thread
 from ce_design.candidates.costs import Cost
 from ce_design.candidates.sampling import draw_distinct
 from ce_design.design.candidate_set import Picks
-from ce_design.design.generation.annealer import BatchAnnealer, BatchProblem, Outcome
+from ce_design.design.generation.annealer import BatchAnnealer, BatchProblem, BestBatch
 from ce_design.design.generation.budget import Budget
 from ce_design.design.generation.cells import AllowedCells
 from ce_design.design.generation.open_count import MAX_OPEN_COUNT, OpenCountAnnealer
@@ -104,7 +104,7 @@ def _check_measurable(problem: BatchProblem, request: Request) -> None:
         raise ValueError(_too_few(request.count, least))
 
 
-def _fill_count(problem: BatchProblem, count: int, options: SearchOptions, rng: np.random.Generator) -> Outcome:
+def _fill_count(problem: BatchProblem, count: int, options: SearchOptions, rng: np.random.Generator) -> BestBatch:
     start = _draw_start(problem, count, rng)
     return BatchAnnealer(problem, count, options, rng).run(start)
 
@@ -136,7 +136,7 @@ def _draw_start(problem: BatchProblem, count: int, rng: np.random.Generator) -> 
 
 def _fill_open_count(
     problem: BatchProblem, request: Request, options: SearchOptions, rng: np.random.Generator
-) -> Outcome:
+) -> BestBatch:
     _check_open_count(problem, request)
     outcome = OpenCountAnnealer(problem, request, options, rng).run(problem.probes[:0])
     if request.by_cost and len(outcome.members) == request.count and outcome.stop_reason == 'finished':
@@ -166,7 +166,7 @@ def _check_open_count(problem: BatchProblem, request: Request) -> None:
         )
 
 
-def _put_in_order(problem: BatchProblem, outcome: Outcome, by_cost: bool) -> StructurePool:
+def _put_in_order(problem: BatchProblem, outcome: BestBatch, by_cost: bool) -> StructurePool:
     """The structures, ordered so that each prefix is a good design."""
     members = outcome.members
     if not members:
@@ -177,7 +177,7 @@ def _put_in_order(problem: BatchProblem, outcome: Outcome, by_cost: bool) -> Str
     return StructurePool.join([member.walker.as_pool(member.occupation) for member in ordered])
 
 
-def _check_outcome(problem: BatchProblem, request: Request, outcome: Outcome, tau: float) -> None:
+def _check_outcome(problem: BatchProblem, request: Request, outcome: BestBatch, tau: float) -> None:
     """Raise unless the batch, which has this τ, is what was asked for."""
     count = len(outcome.members)
     if request.target_tau is not None and tau <= request.target_tau:

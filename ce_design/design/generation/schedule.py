@@ -39,7 +39,7 @@ class Sweep(NamedTuple):
     explores: bool
 
 
-class Schedule:
+class Cooling:
     """The sweeps of one search, with the steps of a local ``counter``.
 
     Attributes

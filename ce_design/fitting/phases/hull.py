@@ -1,6 +1,7 @@
 """Calculated structures and candidates on one convex hull."""
 
 from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -159,5 +160,9 @@ def name_structures(pool: StructurePool) -> list[str]:
 
 def require_energies(fit: 'Fit') -> None:
     """Refuse a fit of a volume or the like. A value without a unit may be an energy."""
-    if fit.quantity.unit not in ('eV', '') or fit.quantity.per == 'intensive':
-        raise ValueError(f'The fit is of {fit.quantity.name}, but this needs a fit of energies; choose their `key`.')
+    quantity = fit.quantity
+    if not replace(quantity, unit=quantity.unit or 'eV').is_energy:
+        raise ValueError(
+            f'The fit is of {quantity.name} ({quantity.display_unit or "intensive"}), but this needs a fit of energies '
+            'that are given in eV and grow with the cell; choose their `key`, or convert them.'
+        )

@@ -148,7 +148,7 @@ class HullKeeper:
 
 def hull_keeper(fit: 'Fit', covariance: Array) -> HullKeeper | None:
     """The keeper of a fit's hull; None unless its values are known to be energies, as only those have one."""
-    if fit.quantity.unit != 'eV' or fit.quantity.per == 'intensive':
+    if not fit.quantity.is_energy:
         return None
     return HullKeeper(Competitors.of_fit(fit, ()), covariance, fit.sigma)
 

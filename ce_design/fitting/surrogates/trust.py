@@ -15,7 +15,7 @@ from ce_design.fitting.priors import PriorLike
 from ce_design.fitting.surrogates.expansion import Expansion
 from ce_design.fitting.surrogates.model import CorrectedSurrogate, follow_shape, widen_covariance
 from ce_design.fitting.surrogates.surrogate import Surrogate, get_expansion
-from ce_design.fitting.training import TrainingData
+from ce_design.fitting.training import FitData
 from ce_design.linear_model.evidence import PriorFamily, can_learn
 from ce_design.linear_model.posterior_average import AveragedPosterior
 from ce_design.linear_model.regression import Regression
@@ -118,7 +118,7 @@ class SurrogatePosterior(AveragedPosterior):
 def add_surrogate(
     cluster_space: ClusterSpace,
     surrogate: Surrogate,
-    data: TrainingData,
+    data: FitData,
     start: PriorLike,
     plain: tuple[PriorLike, AveragedPosterior],
     learn_prior: bool,
@@ -165,9 +165,7 @@ def judge_trust(posterior: AveragedPosterior) -> SurrogateTrust:
     return SurrogateTrust(0.5, reason='the data are too few to judge it, or need no interactions')
 
 
-def as_training_data(
-    surrogate: Surrogate, cluster_space: ClusterSpace, scale: float, like: TrainingData
-) -> TrainingData:
+def as_training_data(surrogate: Surrogate, cluster_space: ClusterSpace, scale: float, like: FitData) -> FitData:
     """A used surrogate's values on the scale of some data, in their place. They come without cluster vectors."""
     expansion = get_expansion(surrogate, cluster_space)
     assert expansion is not None

@@ -21,7 +21,7 @@ TIGHTENING = 0.8
 CALCULATED_WEIGHT = 0.01
 
 
-class Target(NamedTuple):
+class WideModel(NamedTuple):
     """A model to reproduce over a domain D, and the RMS error that it has there itself."""
 
     parameters: Array
@@ -29,7 +29,7 @@ class Target(NamedTuple):
     error: float
 
     @classmethod
-    def create(cls, posterior: AveragedPosterior, domain: Array) -> 'Target':
+    def create(cls, posterior: AveragedPosterior, domain: Array) -> 'WideModel':
         """A fit as the target. Its error includes the noise, for each unit of weight that the domain holds."""
         variance = np.sum(posterior.measured_covariance * domain) + posterior.noise_variance * domain[0, 0]
         return cls(posterior.parameters, domain, float(np.sqrt(variance)))
@@ -48,7 +48,7 @@ def weigh_by_precision(posterior: AveragedPosterior, vectors: Array) -> Array:
 
 
 def compact_expansion(
-    cluster_space: ClusterSpace, target: Target, tolerance: float, quantity: Quantity, keeper: HullKeeper | None
+    cluster_space: ClusterSpace, target: WideModel, tolerance: float, quantity: Quantity, keeper: HullKeeper | None
 ) -> ClusterExpansion:
     """The pruned model, whose ``metadata`` says what was dropped and what that cost."""
     tables = get_cluster_tables(cluster_space)
@@ -57,7 +57,7 @@ def compact_expansion(
         parameters = project(target, kept)
     else:
         domain = target.domain + CALCULATED_WEIGHT * target.error**2 * keeper.domain
-        corrected = Target(keeper.most_probable(target.parameters), domain, target.error)
+        corrected = WideModel(keeper.most_probable(target.parameters), domain, target.error)
         kept, parameters = _shrink_on_hull(tables, corrected, tolerance * target.error, keeper)
     dropped = np.unique(tables.orbits[~kept]).tolist()
     small_space = cluster_space.copy()
@@ -81,7 +81,7 @@ def compact_expansion(
 
 
 def _shrink_on_hull(
-    tables: ClusterTables, target: Target, allowed_difference: float, keeper: HullKeeper
+    tables: ClusterTables, target: WideModel, allowed_difference: float, keeper: HullKeeper
 ) -> tuple[Array, Array]:
     """The columns and parameters of the first model that keeps the hull, as the target does, and is near enough."""
     kept = _choose_columns(tables, target, allowed_difference)
@@ -100,11 +100,11 @@ def _shrink_on_hull(
     return kept, target.parameters
 
 
-def _choose_columns(tables: ClusterTables, target: Target, allowed_difference: float) -> Array:
+def _choose_columns(tables: ClusterTables, target: WideModel, allowed_difference: float) -> Array:
     return np.isin(tables.orbits, choose_orbits(tables, target, allowed_difference)) | (tables.orders < 2)
 
 
-def choose_orbits(tables: ClusterTables, target: Target, allowed_difference: float) -> list[int]:
+def choose_orbits(tables: ClusterTables, target: WideModel, allowed_difference: float) -> list[int]:
     """Add orbits to the singlets until the RMS difference from the target is allowed.
 
     Each step takes the orbit that explains most of what is left, over the square root of its cluster terms.
@@ -124,7 +124,7 @@ def choose_orbits(tables: ClusterTables, target: Target, allowed_difference: flo
     return chosen
 
 
-def project(target: Target, kept: Array) -> Array:
+def project(target: WideModel, kept: Array) -> Array:
     """The parameters, zero outside ``kept``, whose predictions are nearest to the target's over its domain."""
     own = _regular(target.domain)[np.ix_(kept, kept)]
     lost = target.domain[np.ix_(kept, ~kept)] @ target.parameters[~kept]

@@ -13,9 +13,9 @@ from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.cutoffs import orbit_diameters, widen
 from ce_design.fitting.learning import infer
 from ce_design.fitting.priors import DecayPrior
-from ce_design.fitting.training import TrainingData
+from ce_design.fitting.training import FitData
 from ce_design.fitting.units import Quantity
-from ce_design.fitting.width.compact import Target
+from ce_design.fitting.width.compact import WideModel
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.evidence import can_learn
 
@@ -83,7 +83,7 @@ def wider_space(cluster_space: ClusterSpace) -> ClusterSpace | None:
 
 
 def judge_cutoffs(
-    cutoffs: list[float], wider: ClusterSpace, data: TrainingData, lookalikes: StructurePool
+    cutoffs: list[float], wider: ClusterSpace, data: FitData, lookalikes: StructurePool
 ) -> CutoffVerdict | None:
     """Fit with the decay prior within the cutoffs and in all of the wider space; None with too few data."""
     tables = get_cluster_tables(wider)
@@ -96,7 +96,7 @@ def judge_cutoffs(
 
     # The wide posterior knows more, so it judges both models.
     vectors = tables.vectors(lookalikes)
-    wider_error = Target.create(wide, vectors.T @ vectors / len(vectors)).error
+    wider_error = WideModel.create(wide, vectors.T @ vectors / len(vectors)).error
     differences = vectors @ (narrow.regression.parameters * is_inside - wide.regression.parameters)
     error = float(np.sqrt(wider_error**2 + np.mean(differences**2)))
     gain = wide.log_evidence - narrow.log_evidence

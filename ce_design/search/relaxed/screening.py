@@ -10,7 +10,7 @@ from ce_design.search.annealing.chains import Landscape
 from ce_design.search.options import SearchOptions
 from ce_design.search.problem import Limits, RowPool, largest
 from ce_design.search.relaxed.bound import bound_tau, scan_pool
-from ce_design.search.relaxed.weights import Relaxation, relax
+from ce_design.search.relaxed.weights import RelaxedDesign, relax
 
 # Rounds of the relaxation at an effort of 1: for the bound, where it only screens, and to adjust to the hedge.
 BOUND_ROUNDS, SCREENING_ROUNDS, LEAST_ROUNDS = 6, 3, 2
@@ -74,7 +74,9 @@ class Screening:
         self._shortlist = np.union1d(favoured, limits.cheapest(length))
         self._last_relaxed = None
 
-    def relax(self, pool: RowPool, limits: Limits, n_rounds: int, options: SearchOptions) -> tuple[Array, Relaxation]:
+    def relax(
+        self, pool: RowPool, limits: Limits, n_rounds: int, options: SearchOptions
+    ) -> tuple[Array, RelaxedDesign]:
         """Relax the affordable rows of the shortlist, from the latest weights. Also returns their positions."""
         positions = self._affordable(limits)
         start = (self._weights[positions], self._merits[positions]) if self._weights.any() else None

@@ -36,7 +36,7 @@ SPARE_DIRECTIONS = 20
 
 
 @dataclass(frozen=True)
-class Relaxation:
+class RelaxedDesign:
     """Each row's weight at the last iterate, with the best dual and its scan of the pool."""
 
     weights: Array
@@ -83,7 +83,7 @@ def relax(
     n_rounds: int,
     deadline: float,
     start: tuple[Array, Array] | None = None,
-) -> Relaxation:
+) -> RelaxedDesign:
     """Alternate between weighting a few active rows and looking through the pool for better ones.
 
     ``start`` holds the weights and merits of an earlier relaxation of these rows, perhaps under other limits.
@@ -114,7 +114,7 @@ def relax(
                 cheapest = limits.cheapest(limits.count)
                 weights[cheapest] = np.maximum(weights[cheapest], LEAVING_WEIGHT)
     assert best is not None
-    return Relaxation(weights, scan.merits, *best)
+    return RelaxedDesign(weights, scan.merits, *best)
 
 
 def _admit(weights: Array, entering: Array, share: float) -> Array:

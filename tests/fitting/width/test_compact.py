@@ -6,7 +6,7 @@ from systems import closest, icet_vectors, paper, total_charge, ysz
 import ce_design as cd
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.cutoffs import widen
-from ce_design.fitting.width.compact import Target, choose_orbits
+from ce_design.fitting.width.compact import WideModel, choose_orbits
 from ce_design.fitting.width.lookalikes import make_lookalikes
 
 
@@ -56,7 +56,7 @@ def test_each_step_takes_the_best_orbit(cs):
             tables.orbits == orbit
         ].sum() ** 0.5
 
-    chosen = choose_orbits(tables, Target(parameters, vectors.T @ vectors, 1), 1e-3)
+    chosen = choose_orbits(tables, WideModel(parameters, vectors.T @ vectors, 1), 1e-3)
     assert sorted(chosen) == sorted(set(tables.orbits[tables.orders > 1]))
     for step, orbit in enumerate(chosen):
         assert orbit == max(chosen[step:], key=lambda other: worth(other, chosen[:step]))
