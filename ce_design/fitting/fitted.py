@@ -129,16 +129,21 @@ class Fit(Report):
 
     @cached_property
     def loo_residuals(self) -> Array:
-        """Each value less its prediction by a fit without it; NaN where the others cannot predict it."""
+        """Each value less its prediction by a fit without it or its equivalents; NaN where none can be made."""
         residuals = self.values - self._data.vectors @ self.parameters
-        residuals[self._used] = self._posterior.leave_one_out()[0] / np.sqrt(self.weights[self._used])
+        row_values = self._posterior.regression.values - self._posterior.leave_one_out()[0]
+        predicted = row_values / np.sqrt(self._data.row_weights)
+        residuals[self._used] = self.values[self._used] - predicted[self._data.row_of]
         return read_only(residuals)
 
     @cached_property
     def loo_deviations(self) -> Array:
         """The standard deviation of each leave-one-out residual."""
         deviations = self._deviations(self._data.vectors)
-        deviations[self._used] = np.sqrt(self._posterior.leave_one_out()[1] / self.weights[self._used])
+        row_variances = self._posterior.leave_one_out()[1] / self._data.row_weights
+        # One of several equivalent structures scatters more than their mean.
+        scatter = self.sigma**2 * (1 / self.weights[self._used] - 1 / self._data.row_weights[self._data.row_of])
+        deviations[self._used] = np.sqrt(row_variances[self._data.row_of] + scatter)
         return read_only(deviations)
 
     @property
@@ -154,6 +159,7 @@ class Fit(Report):
         """The indices of values that Gaussian noise would give in under one data set of twenty, worst first."""
         scores = self._posterior.studentized_residuals()
         limit = stdtrit(self._posterior.regression.n_spare - 1, 1 - FALSE_ALARMS / 2 / len(scores))
+        scores = scores[self._data.row_of]
         order = np.argsort(-scores)
         return read_only(self._used[order[scores[order] > limit]], int)
 
@@ -245,7 +251,7 @@ class Fit(Report):
             compositions, each weighted by the precision of its prediction.
         tolerance
             The RMS difference from this fit that is allowed, as a share of the fit's own error there. The
-            default costs about 3% more error on published data.
+            default costs about 4% more error on published data.
         keep_hull
             For a fit of energies, first make the least change that the posterior allows, so that of the calculated
             structures just the ground states lie on the model's hull. The tolerance counts from there.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 from scipy.stats import gmean
 
 from ce_design._support.arrays import Array, read_only
@@ -17,8 +18,9 @@ from ce_design.candidates.distances import MinDistance
 from ce_design.candidates.implied_distances import find_training_rule
 from ce_design.fitting.units import Quantity, check_convention, per_site, split_label
 from ce_design.fitting.values import Result, evaluate_entries, structure_entries
-from ce_design.lattice.equivalence import ID_KEY
+from ce_design.lattice.equivalence import ID_KEY, first_equivalents
 from ce_design.lattice.pool import StructurePool
+from ce_design.linear_model.hashing import hash_rows
 from ce_design.linear_model.regression import Contrasts, Kernel, Regression
 
 # Another normalisation is suspected if it makes the values this many times less surprising, with this many to spare.
@@ -28,7 +30,12 @@ EXACT = 1e-9
 
 
 class FitData(NamedTuple):
-    """What a fit is trained on. ``values`` are per site, unless the quantity is intensive."""
+    """What a fit is trained on. ``values`` are per site, unless the quantity is intensive.
+
+    Equivalent structures share their truncation error, so their agreement says nothing of σ. They make one row of
+    the regression, with their mean value and their total weight. ``row_of`` gives the row of each structure that has
+    a weight.
+    """
 
     structures: StructurePool
     vectors: Array
@@ -38,12 +45,19 @@ class FitData(NamedTuple):
     skipped: dict[str, str]
     quantity: Quantity
     min_distance: MinDistance
+    row_of: Array
+
+    @property
+    def row_weights(self) -> Array:
+        """The weight of each row of the regression."""
+        return np.bincount(self.row_of, self.weights[self.weights > 0])
 
     def scaled(self, vectors: Array) -> tuple[Array, Array]:
-        """These vectors and the values, scaled to equal noise and without the structures of weight zero."""
-        used = self.weights > 0
-        roots = np.sqrt(self.weights[used])
-        return vectors[used] * roots[:, None], self.values[used] * roots
+        """These vectors and the values as the rows of the regression, scaled to equal noise."""
+        used = np.flatnonzero(self.weights)
+        shares = self.weights[used] / np.sqrt(self.row_weights)[self.row_of]
+        merge = csr_array((shares, (self.row_of, used)), shape=(len(self.row_weights), len(self.weights)))
+        return merge @ vectors, merge @ self.values
 
 
 def gather(
@@ -67,21 +81,24 @@ def gather(
     weights = check_amounts(weights, len(read.has_value), 'weights')[read.has_value]
     if not weights.any():
         raise ValueError('There is no structure with a value and a weight above zero; give at least one.')
+    vectors = read.mapped.vectors(tables)
+    firsts = first_equivalents(read.mapped.pool, hash_rows(vectors))
     return FitData(
         structures=read.mapped.pool,
-        vectors=read.mapped.vectors(tables),
+        vectors=vectors,
         values=read_only(read.values),
         weights=read_only(weights),
         labels=read.labels,
         skipped=read.skipped,
         quantity=read.quantity.on_lattice(),
         min_distance=find_training_rule(read.mapped, min_distance),
+        row_of=np.unique(firsts[weights > 0], return_inverse=True)[1],
     )
 
 
 def warn_of_mix_up(data: FitData, regression: Regression) -> None:
     """Values in another normalisation than the stated one fit far better once they are converted."""
-    pool = data.structures[np.flatnonzero(data.weights)]
+    pool = data.structures
     if regression.n_spare < MIX_UP_SPARE or pool.n_atoms.min() == 0:
         return
     prior = regression.prior
@@ -92,7 +109,8 @@ def warn_of_mix_up(data: FitData, regression: Regression) -> None:
     stated = misfit(regression.values) - EXACT * np.linalg.norm(regression.values)
     for name, scale in (('totals of their cells', 1 / pool.n_sites), ('per atom', pool.n_atoms / pool.n_sites)):
         # Dividing by the geometric mean keeps the two misfits comparable.
-        if np.ptp(scale) > 0 and MIX_UP_RATIO * misfit(regression.values * scale / gmean(scale)) < stated:
+        converted = data._replace(values=data.values * scale / gmean(scale[data.weights > 0]))
+        if np.ptp(scale) > 0 and MIX_UP_RATIO * misfit(converted.scaled(data.vectors[:, :1])[1]) < stated:
             warnings.warn(f'The values fit far better if they are {name}; check `per`.', stacklevel=3)
             return
 

@@ -231,3 +231,13 @@ def test_what_least_squares_leaves_open_is_infinitely_uncertain_also_without_a_n
     is_open = [np.linalg.matrix_rank(np.vstack([vectors[:4], vector])) > 4 for vector in vectors]
     assert np.isnan(fit.sigma) and any(is_open)
     assert np.isinf(fit.predict(pool)[1]).tolist() == is_open
+
+
+def test_a_structure_calculated_twice_does_not_shrink_the_errors(cs):
+    pool = small_pool(cs)[::3]
+    values = synthetic(cs, pool)
+    repeated = [*pool, *(structure.repeat((2, 1, 1)) for structure in pool[:10])]
+    twice = cd.fit_cluster_expansion(cs, repeated, [*values, *values[:10]])
+    weighted = cd.fit_cluster_expansion(cs, pool, values, weights=[2] * 10 + [1] * (len(pool) - 10))
+    assert twice.sigma == pytest.approx(weighted.sigma, rel=1e-3)
+    np.testing.assert_allclose(twice.loo_residuals[-10:], weighted.loo_residuals[:10], atol=1e-3 * SIGMA)

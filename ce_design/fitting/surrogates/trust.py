@@ -174,4 +174,5 @@ def as_training_data(surrogate: Surrogate, cluster_space: ClusterSpace, scale: f
         vectors=np.zeros((len(expansion.kept), 0)),
         values=scale * surrogate.values[expansion.kept],
         weights=np.ones(len(expansion.kept)),
+        row_of=np.arange(len(expansion.kept)),
     )
