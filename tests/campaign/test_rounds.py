@@ -9,6 +9,8 @@ from icet import ClusterSpace
 from systems import adsorbates, icet_vectors, paper
 
 import ce_design as cd
+from ce_design.campaign.progress.stored import tabulate_stored
+from ce_design.campaign.rounds import Rounds
 
 QUICK = {'effort': 0.1, 'random_seed': 0}
 RANGES = {'Pd': (0.25, 0.5)}
@@ -105,3 +107,17 @@ def test_the_domain_of_one_fit_holds_for_one_round(tmp_path):
     np.testing.assert_allclose(cd.Design.read(tmp_path / 'a.db').domain.matrix, domain.matrix)
     default = cd.TrainingSetDesigner(cs, candidates).domain
     np.testing.assert_allclose(cd.Campaign(tmp_path / 'a.db').designer().domain.matrix, default.matrix)
+
+
+def test_a_round_aimed_at_a_temperature_leaves_no_error_in_mev(tmp_path):
+    cs = paper()
+    campaign, first = start(tmp_path / 'a.db', cs, count=12)
+    campaign.add_results(totals(cs, first.structures))
+    campaign.add(campaign.designer().select(2, **QUICK))
+    gradient = 1e4 * np.arange(len(cs))
+    domain = cd.DomainMatrix(cs, np.outer(gradient, gradient), 'the ordering temperature')
+    domain._reusable = domain._in_fit_unit = False
+    campaign.add(campaign.designer(domain=domain).select(2, **QUICK))
+    assert cd.Design.read(campaign.path).error_mev is None
+    assert tabulate_stored(Rounds.read(campaign.path)).index.tolist() == [2]
+    assert campaign.progress().domain == first.domain.description

@@ -18,7 +18,7 @@ from ce_design.fitting.phases.observables import Observable, observe
 from ce_design.fitting.phases.reweighting import N_BLOCKS, count_independent, find_peak, noise_variance, peak_responses
 
 if TYPE_CHECKING:
-    from ce_design.fitting.fit import Fit
+    from ce_design.fitting.fitted import Fit
 
 ENERGY_UNIT = 'eV per site'
 LEAST_FRAMES = 2 * N_BLOCKS
@@ -95,8 +95,8 @@ class ThermalAverage(Report):
         Returns
         -------
         float
-            The τ that gives it, for a designer with this ``domain``, the fit's prior, and the fit's structures as
-            its base.
+            The τ that gives it, for a designer with this ``domain``, the fit's prior and surrogate, and the fit's
+            structures as its base.
         """
         return (check_positive(error, '`error`') / self._fit.effective_sigma(self.domain)) ** 2
 
@@ -200,8 +200,7 @@ def ordering_temperature(fit: 'Fit', containers: DataContainers, start: int | No
 
 def _read_runs(fit: 'Fit', containers: DataContainers, start: int | None) -> list[Run]:
     require_energies(fit)
-    if not np.isfinite(fit.sigma):
-        raise ValueError('The fit has too few structures to know its noise; calculate a first batch of 10 or more.')
+    fit._require_noise()
     runs = read_runs(get_cluster_tables(fit.cluster_space), containers, start)
     for run in runs:
         if len(run.frames) < LEAST_FRAMES:
