@@ -70,10 +70,12 @@ class DomainMatrix:
         """How the domain was made, as JSON data, from which a campaign makes it again.
 
         Its keys are ``kind``, ``arguments``, ``description`` and ``reusable``. The last is false for a domain that
-        follows from one round's candidates or fit, so that the next round makes its own.
+        follows from one round's candidates or fit, so that the next round makes its own. ``in_fit_unit`` is
+        there, and false, for the domain of a result in another unit, such as an ordering temperature.
         """
         kind, arguments = self._ingredients()
-        return {'kind': kind, 'arguments': arguments, 'description': self.description, 'reusable': self._reusable}
+        recipe = {'kind': kind, 'arguments': arguments, 'description': self.description, 'reusable': self._reusable}
+        return recipe if self._in_fit_unit else recipe | {'in_fit_unit': False}
 
     def sample(self, n_structures: int, *, random_seed: Seed = None) -> StructurePool:
         """Draw structures from the population. Infinite crystals give cells of about 100 active sites.

@@ -40,6 +40,7 @@ def rebuild_domain(cluster_space: ClusterSpace, recipe: Mapping[str, Any]) -> Do
     domain = _BUILDERS[recipe['kind']](cluster_space, **settings_from_json(recipe['arguments']))
     domain.description = recipe['description']
     domain._reusable = recipe['reusable']
+    domain._in_fit_unit = recipe.get('in_fit_unit', True)
     return domain
 
 

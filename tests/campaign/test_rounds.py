@@ -118,6 +118,7 @@ def test_a_round_aimed_at_a_temperature_leaves_no_error_in_mev(tmp_path):
     domain = cd.DomainMatrix(cs, np.outer(gradient, gradient), 'the ordering temperature')
     domain._reusable = domain._in_fit_unit = False
     campaign.add(campaign.designer(domain=domain).select(2, **QUICK))
-    assert cd.Design.read(campaign.path).error_mev is None
+    stored = cd.Design.read(campaign.path)
+    assert stored.error_mev is None and campaign.designer(domain=stored.domain).sigma is None
     assert tabulate_stored(Rounds.read(campaign.path)).index.tolist() == [2]
     assert campaign.progress().domain == first.domain.description
