@@ -16,13 +16,12 @@ from ce_design.adapters.cluster_spaces import build_cluster_space, with_cutoffs
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.parent import SYMMETRY_TOLERANCE
+from ce_design.linear_model.tolerances import MAX_PARAMETERS
 
 # How many active neighbours the pairs, triplets and quadruplets reach. Half as many raise the error by 6%.
 N_NEIGHBOURS = {2: 350, 3: 90, 4: 55}
 # Twice as many parameters lower the error on published data by only 1%, and slow the searches.
 USUAL_PARAMETERS = 600
-# The searches refuse more.
-MOST_PARAMETERS = 5000
 # A site's bonds end this far beyond its nearest active neighbour. It takes in both near shells of bcc.
 BOND_RATIO = 1.2
 # In Å. Cutoffs are multiples of the step, and the shortest holds no pair at all.
@@ -85,7 +84,7 @@ def widen(cluster_space: ClusterSpace, max_parameters: int | None = None) -> Clu
     """The proposed space for the parent and the species of a cluster space."""
     tables = get_cluster_tables(cluster_space)
     n_fixed = int(np.sum(tables.orders < 2))
-    limit = MOST_PARAMETERS if max_parameters is None else check_count(max_parameters, 'max_parameters')
+    limit = MAX_PARAMETERS if max_parameters is None else check_count(max_parameters, 'max_parameters')
     if n_fixed > limit:
         raise ValueError(
             f'The singlets of this parent alone need {n_fixed:,} parameters, and the limit is {limit:,}; restore '
