@@ -44,7 +44,7 @@ def test_generate_twice(run):
         (f'select {SPACE} --max-size 4 -n 3 --base junk.cif', 'junk.cif'),
         (f'select {SPACE} --max-size 4 -n 3 --jobs 0', 'n_jobs'),
         ('select --lattice fcc --species Ag,Pd --cutoffs 8 --max-size 4 -n 3', 'fcc:4.09'),
-        ('select --lattice fcc:4 --species Ag,Qq --cutoffs 8 --max-size 4 -n 3', "'Qq' is no chemical symbol"),
+        ('select --lattice fcc:4 --species Ag,Qq --cutoffs 8 --max-size 4 -n 3', "'Qq' is no known species"),
         ('select --lattice fcc:4 --species Ag Pd --cutoffs 8 --max-size 4 -n 3', 'commas'),
         ('select --lattice fcc:4 --species Ag,Ag --cutoffs 8 --max-size 4 -n 3', 'list each once'),
         ('select --lattice fcc:4 --species Ag,Pd --cutoffs 8 50 --max-size 4 -n 3', 'shorten it'),
