@@ -11,7 +11,7 @@ from ce_design.cli.arguments.export import add_export_command
 from ce_design.cli.arguments.fit import add_fit_command
 
 EXAMPLE = """example:
-  ce-design select --lattice fcc:4.09 --species Ag,Pd --cutoffs 8 5 --max-size 8 -n 30 -o batch.db
+  ce-design select --lattice fcc:4.09 --species Ag,Pd --max-size 8 -n 30 -o batch.db
   ce-design export batch.db runs
   ce-design import batch.db runs
   ce-design fit batch.db -o model.ce
