@@ -1,5 +1,6 @@
 """The minimum distances that given structures were made to keep, or plainly keep."""
 
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -37,11 +38,10 @@ def attach_rule(structures: Iterable[Atoms], min_distance: MinDistance | None) -
             structure.info[RULE_KEY] = ';'.join(entries)
 
 
-def find_training_rule(training: MappedStructures, min_distance: MinDistance | None = None) -> MinDistance:
-    """The minimum distances beyond which a fit to these structures knows nothing.
+def find_training_rule(training: MappedStructures, min_distance: MinDistance | None = None) -> MinDistance | None:
+    """The minimum distances that these structures were made to keep, or ``None`` if nothing states any.
 
-    They are the given ones; or else those that the structures carry, if all of them keep those; or else those that
-    the structures plainly show.
+    They are the given ones, or else those that the structures carry, if all of them keep those.
     """
     lattice = training.pool.lattice
     if min_distance is not None:
@@ -58,7 +58,7 @@ def find_training_rule(training: MappedStructures, min_distance: MinDistance | N
         except ValueError:
             # The structure was designed for other species, so its rule says nothing here.
             continue
-    return infer_min_distance(training.pool)
+    return training.pool.min_distance
 
 
 def refuse_forbidden(pool: StructurePool, min_distance: MinDistance) -> None:
@@ -70,6 +70,18 @@ def refuse_forbidden(pool: StructurePool, min_distance: MinDistance) -> None:
             f'The training structures keep {distances.description}, so the fit knows nothing of closer pairs. '
             f'{len(forbidden):,} of the given structures have such pairs: {list_some(forbidden.tolist())}. '
             'Leave those out or, to predict them all the same, fit with `min_distance` set to {}.'
+        )
+
+
+def warn_of_unseen_pairs(pool: StructurePool, min_distance: MinDistance) -> None:
+    """Name the structures with pairs that a fit's training data lack. Such a pair may be merely unfavourable."""
+    distances = DistanceFilter(pool.lattice, min_distance)
+    unseen = np.flatnonzero(distances.count_clashes(pool))
+    if len(unseen):
+        warnings.warn(
+            f'All training structures keep {distances.description}, but {len(unseen):,} of the given ones do not: '
+            f'{list_some(unseen.tolist())}. If such pairs cannot exist, fit with that `min_distance`.',
+            stacklevel=3,
         )
 
 

@@ -16,7 +16,7 @@ from ce_design._support.seeds import Seed, resolve_seed
 from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures, put_on_lattice
 from ce_design.adapters.trajectories import DataContainers
-from ce_design.candidates.implied_distances import refuse_forbidden
+from ce_design.candidates.implied_distances import refuse_forbidden, warn_of_unseen_pairs
 from ce_design.domains.base import DomainMatrix, resolve_domain
 from ce_design.fitting.phases.ground_states import list_ground_states
 from ce_design.fitting.phases.hull import get_hull
@@ -62,7 +62,7 @@ class Fit(Report):
     quantity
         What the values measure.
     min_distance
-        The least distances in Å that the training structures keep. Closer pairs are not predicted.
+        The least distances in Å that the training structures keep.
     surrogate
         The one given, or None.
     """
@@ -182,10 +182,12 @@ class Fit(Report):
         Raises
         ------
         ValueError
-            If a structure has atoms closer than ``min_distance``.
+            If a structure has atoms closer than a stated ``min_distance``. One that the training structures only
+            show gives a warning.
         """
         mapped = put_on_lattice(self._tables, structures)
-        refuse_forbidden(mapped.pool, self.min_distance)
+        check_distances = refuse_forbidden if self._data.is_rule_stated else warn_of_unseen_pairs
+        check_distances(mapped.pool, self.min_distance)
         vectors = mapped.vectors(self._tables)
         scales = self._renormalise(np.ones(len(mapped)), mapped.pool, per)
         return vectors @ self.parameters * scales, self._deviations(vectors) * scales

@@ -15,7 +15,7 @@ from ce_design._support.checks import as_numbers, check_amounts, list_some
 from ce_design.adapters.cluster_tables import ClusterTables
 from ce_design.adapters.structures import MappedStructures, Structures, put_on_lattice
 from ce_design.candidates.distances import MinDistance
-from ce_design.candidates.implied_distances import find_training_rule
+from ce_design.candidates.implied_distances import find_training_rule, infer_min_distance
 from ce_design.fitting.units import Quantity, check_convention, per_site, split_label
 from ce_design.fitting.values import Result, evaluate_entries, structure_entries
 from ce_design.lattice.equivalence import ID_KEY, first_equivalents
@@ -34,7 +34,7 @@ class FitData(NamedTuple):
 
     Equivalent structures share their truncation error, so their agreement says nothing of σ. They make one row of
     the regression, with their mean value and their total weight. ``row_of`` gives the row of each structure that has
-    a weight.
+    a weight. ``min_distance`` is the rule that the structures keep: a stated one, or else one that they only show.
     """
 
     structures: StructurePool
@@ -45,6 +45,7 @@ class FitData(NamedTuple):
     skipped: dict[str, str]
     quantity: Quantity
     min_distance: MinDistance
+    is_rule_stated: bool
     row_of: Array
 
     @property
@@ -83,6 +84,7 @@ def gather(
         raise ValueError('There is no structure with a value and a weight above zero; give at least one.')
     vectors = read.mapped.vectors(tables)
     firsts = first_equivalents(read.mapped.pool, hash_rows(vectors))
+    stated_rule = find_training_rule(read.mapped, min_distance)
     return FitData(
         structures=read.mapped.pool,
         vectors=vectors,
@@ -91,7 +93,8 @@ def gather(
         labels=read.labels,
         skipped=read.skipped,
         quantity=read.quantity.on_lattice(),
-        min_distance=find_training_rule(read.mapped, min_distance),
+        min_distance=infer_min_distance(read.mapped.pool) if stated_rule is None else stated_rule,
+        is_rule_stated=stated_rule is not None,
         row_of=np.unique(firsts[weights > 0], return_inverse=True)[1],
     )
 

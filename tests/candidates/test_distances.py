@@ -120,7 +120,7 @@ def test_a_few_structures_carry_their_rule():
     everything = cd.enumerate_candidates(adsorbates(), 3)
     is_allowed = np.array([closest(structure, 'O', 'O') > 3 for structure in everything])
     training = list(everything[is_allowed][:5])
-    assert find_training_rule(put_on_lattice(tables, training)) == {}
+    assert find_training_rule(put_on_lattice(tables, training)) is None
     attach_rule(training, {'O': 3})
     rule = find_training_rule(put_on_lattice(tables, training))
     assert rule == {('O', 'O'): 3.0}
@@ -128,7 +128,7 @@ def test_a_few_structures_carry_their_rule():
     with pytest.raises(ValueError, match=f'keep O–O ≥ 3 Å.* {np.sum(~is_allowed)} of the given'):
         refuse_forbidden(everything, rule)
     assert find_training_rule(put_on_lattice(tables, training), {}) == {}
-    assert find_training_rule(put_on_lattice(tables, training + everything)) == {}
+    assert find_training_rule(put_on_lattice(tables, training + everything)) is None
 
 
 def test_one_structure_among_many_refutes_a_rule():

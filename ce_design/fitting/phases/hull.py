@@ -63,7 +63,8 @@ class Competitors:
         require_energies(fit)
         used = np.flatnonzero(fit.weights)
         tables = get_cluster_tables(fit.cluster_space)
-        return cls(tables, fit.structures[used], fit.values[used], candidates, fit.min_distance)
+        rule = fit.min_distance if fit._data.is_rule_stated else {}
+        return cls(tables, fit.structures[used], fit.values[used], candidates, rule)
 
     @property
     def is_calculated(self) -> Array:
