@@ -82,6 +82,7 @@ class Walker:
     def _repair(self, occupation: Array, n_clashes: int, rng: np.random.Generator) -> int:
         """Walk at random until no atoms are too close, or the steps run out. Returns the clashes left."""
         nothing = np.zeros(0)
+        # With no columns the energy is zero, so every move that adds no clash is taken.
         energy = new_energy(0, True)
         temperatures = np.ones(STEPS_PER_SITE_AND_ROUND * self.n_active)
         for cell in self._repair_cells:

@@ -188,7 +188,8 @@ class CoupledPrior(Prior):
     def _ties(self, tables: ClusterTables) -> Array:
         """Rows L for which |Lθ|² is the sum of (w − w′)² / width² over all tied ECIs."""
         blocks = [np.zeros((0, len(tables)))]
-        for group in _similar_orbits(tables) if self.groups is None else map(list, self.groups):
+        groups = _similar_orbits(tables) if self.groups is None else [list(group) for group in self.groups]
+        for group in groups:
             for tied in _tied_columns(tables, group):
                 # Over all pairs of k numbers, the squared differences sum to k times the squared contrasts.
                 contrasts = np.sqrt(len(tied)) * helmert(len(tied))
@@ -224,6 +225,7 @@ def name_prior(prior: PriorLike) -> str:
 
 
 def _freeze_covariance(species: Sequence[str], values: ArrayLike) -> tuple[tuple[str, ...], tuple]:
+    """A checked species covariance as tuples, so that priors can be compared and hashed."""
     name = f'species covariance of {", ".join(species)}'
     size = len(species) - 1
     if np.shape(values) != (size, size):

@@ -17,7 +17,7 @@ from ce_design.lattice.pool import StructurePool
 from ce_design.mapping.limits import MappingLimits
 from ce_design.mapping.structures import map_each
 
-# The entry of a record's `relaxation` that holds its volume, in Å³.
+# The entry of a record's `relaxation` that holds its volume per site, in Å³.
 VOLUME_PER_SITE = 'volume_per_site'
 
 
@@ -55,18 +55,23 @@ def place_results(
 ) -> list[Arrival]:
     """Map the structures of finished results. ``planned`` holds the ideal structures that ids stand for."""
     arrivals = [Arrival(result) for result in results]
-    structures = {k: r.structure for k, r in enumerate(results) if r.state == 'done' and r.structure is not None}
+    structures = {
+        index: result.structure
+        for index, result in enumerate(results)
+        if result.state == 'done' and result.structure is not None
+    }
     if not structures:
         return arrivals
     hints = [planned.get(results[index].id or '') for index in structures]
     mapped = map_each(lattice, list(structures.values()), hints, limits)
     broken_rules = _find_broken_rules(mapped.pool, filters)
-    fitting = zip(mapped.pool, structure_ids(mapped.pool), mapped.relaxations, broken_rules)
+    # These hold only the structures that fit the lattice, so a misfit takes no entry.
+    placed = zip(mapped.pool, structure_ids(mapped.pool), mapped.relaxations, broken_rules)
     for place, (index, structure) in enumerate(structures.items()):
         if place in mapped.causes:
             arrivals[index] = Arrival(results[index], misfit=mapped.causes[place])
             continue
-        ideal, ideal_id, relaxation, broken_rule = next(fitting)
+        ideal, ideal_id, relaxation, broken_rule = next(placed)
         measures = relaxation._asdict()
         if lattice.periodic.all():
             measures[VOLUME_PER_SITE] = structure.cell.volume / len(ideal)

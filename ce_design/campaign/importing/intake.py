@@ -31,7 +31,7 @@ class Intake:
         self._charges = charges
 
     def take(self, arrivals: list[Arrival], *, overwrite: bool, accept: bool = False) -> ImportReport:
-        """Enter the results of one import."""
+        """Enter the results of one import. ``accept`` takes even the values that seem impossible."""
         quantities = dict(self._contents.properties)
         for result in (arrival.result for arrival in arrivals if arrival.result.state == 'done'):
             check_same_kind(quantities.setdefault(result.quantity.name, result.quantity), result.quantity)
@@ -80,11 +80,11 @@ class Intake:
     def _data_to_judge(self, name: str, ids: set[str]) -> TrainingData | None:
         """The values that new ones are judged among. The first totals are judged as the mixing energies they give."""
         properties = Properties(self._cluster_space, self._contents, self._charges)
-        has_earlier = sum(name in r.values for r in self._contents.records.values() if r.id not in ids)
+        n_earlier = sum(name in record.values for record in self._contents.records.values() if record.id not in ids)
         relative = properties.name_for(None)
-        joins = name == ENERGY and has_earlier < LEAST_TO_JUDGE and relative in self._contents.properties
+        as_relative = name == ENERGY and n_earlier < LEAST_TO_JUDGE and relative in self._contents.properties
         try:
-            return properties.gather(relative if joins else name)
+            return properties.gather(relative if as_relative else name)
         except ValueError:
             # All of them are excluded.
             return None

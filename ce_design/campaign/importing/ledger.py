@@ -28,6 +28,8 @@ class Ledger:
 
     Attributes
     ----------
+    report
+        What became of each result so far.
     entered
         The ids that got a new value, by the name of its property.
     """
@@ -174,6 +176,7 @@ class Ledger:
         finished = [record for record in equivalents if record.has_result]
         lacking = [record for record in finished if name not in record.values or record.values[name].doubt]
         agreeing = [r for r in finished if any(same_value(v.per_site, new.per_site) for v in r.values_like(name))]
+        # In order of preference. Records that this import has not answered come first, so that repeats spread out.
         choices = [
             *(record for record in agreeing if (record.id, name) not in self._answered),
             *(record for record in lacking if (record.id, name) not in self._answered),

@@ -12,7 +12,8 @@ from ce_design.fitting.fit import fit_cluster_expansion
 
 # So few values already show another unit or another code's totals, which lie eV away.
 LEAST_TO_COMPARE = 4
-# Fewer values than this say little of their noise and their range, so the last limit below is wider by a factor.
+# Fewer values than this say little of their noise and their range, so IMPOSSIBLE_ENERGY and IMPOSSIBLE_SHARE
+# are then widened by EARLY_FACTOR.
 LEAST_TO_JUDGE = 10
 EARLY_FACTOR = 5
 
@@ -23,7 +24,7 @@ EARLY_FACTOR = 5
 IMPOSSIBLE_DEVIATIONS = 8.0
 IMPOSSIBLE_RANGES = 1.0
 IMPOSSIBLE_ENERGY = 0.15
-# For other properties the last is this share of the typical value.
+# For other properties the last is this share of the largest earlier value, by magnitude.
 IMPOSSIBLE_SHARE = 0.1
 
 # When most of a batch is impossible, so is the rest of it beyond this many standard deviations.
@@ -31,6 +32,7 @@ SUSPECT_DEVIATIONS = 3.0
 
 # A slip is named as the cause if undoing it removes all but this share of the miss.
 EXPLAINED_SHARE = 0.1
+# The units that an energy may have been given in by mistake, each in eV.
 ENERGY_UNITS = {'meV': 1e-3, 'Ry': units.Rydberg, 'Ha': units.Hartree, 'kJ/mol': units.kJ / units.mol}
 
 
@@ -59,6 +61,7 @@ def measure_misses(cluster_space: ClusterSpace, old: TrainingData, new: Training
         return None
     predictions, deviations = fit.predict(new.pool)
 
+    # What ordering gives the earlier values is what a plane over the compositions leaves of them.
     fractions = old.pool.fractions(old.pool.lattice.active_sublattices)
     ordering = old.values - fractions @ np.linalg.lstsq(fractions, old.values, rcond=None)[0]
     is_energy = old.quantity.unit == 'eV'
@@ -85,13 +88,15 @@ def find_impossible(cluster_space: ClusterSpace, old: TrainingData, new: Trainin
 
 
 def _guess_cause(data: TrainingData, index: int, miss: float) -> str:
+    """The slip of unit or normalisation that would explain a miss, as a clause for the diagnosis."""
     value = data.values[index]
+    predicted = value - miss
     n_sites = data.pool.n_sites[index]
     slips = {'as if it were the total of its cell': 1 / n_sites, 'as if it were per site or atom already': n_sites}
     if data.quantity.unit == 'eV':
         slips |= {f'as if it were in {unit}': factor for unit, factor in ENERGY_UNITS.items()}
-    left = {cause: abs(value * factor - (value - miss)) for cause, factor in slips.items()}
+    left = {cause: abs(value * factor - predicted) for cause, factor in slips.items()}
     best = min(left, key=left.__getitem__)
-    if left[best] < EXPLAINED_SHARE * min(abs(miss), abs(value - miss)):
+    if left[best] < EXPLAINED_SHARE * min(abs(miss), abs(predicted)):
         return best
     return 'as with other pseudopotentials, settings or reference energies'

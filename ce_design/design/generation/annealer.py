@@ -21,7 +21,7 @@ from ce_design.search.options import SearchOptions
 
 # The noise variance of a structure is its leverage, among the domain and random occupations, to this power.
 NOISE_POWER = 0.75
-# This share of a batch walks at once, blind to each other's moves. It does not follow n_jobs, nor does the design.
+# This share of a batch walks at once, blind to each other's moves. It ignores n_jobs, so that the design does too.
 SHARE_AT_ONCE = 1 / 8
 MOST_AT_ONCE = 16
 # At a fixed count, the whole budget is first taken to be worth this share of τ.
@@ -152,7 +152,8 @@ class BatchAnnealer:
     def _keep_best(self, index: int, trials: list[Trial], price: float) -> None:
         # Members that walked at the same time may have spent the room, or reached the same structure.
         room = self._room(index)
-        allowed = [t for t in trials if t.member.cost <= room and self._draft.is_new(t.member.vector, index)]
+        affordable = [trial for trial in trials if trial.member.cost <= room]
+        allowed = [trial for trial in affordable if self._draft.is_new(trial.member.vector, index)]
         if allowed:
             best = min(allowed, key=lambda trial: trial.tau / self._draft.tau + price * trial.member.cost)
             self._draft.replace(index, best.member)

@@ -78,7 +78,9 @@ def generate_batch(
         'random_seed': options.random_seed,
         'stop_reason': outcome.stop_reason,
     }
-    return Batch(Picks(list(pool), np.full(len(pool), -1), vectors, budget.cost(pool)), search)
+    # Generated structures have no index among any candidates.
+    indices = np.full(len(pool), -1)
+    return Batch(Picks(list(pool), indices, vectors, budget.cost(pool)), search)
 
 
 def _draw_probes(cells: AllowedCells, rng: np.random.Generator) -> StructurePool:

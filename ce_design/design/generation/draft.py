@@ -28,7 +28,8 @@ class Member:
 class Draft:
     """Structures with distinct cluster vectors, none of which is among the ``base_vectors``.
 
-    M and G are kept in icet's columns, where a walk needs them, and follow each change by a rank-one update.
+    The inverse information M and the sensitivity G = MDM are kept in icet's columns, where a walk needs them, and
+    follow each change by a rank-one update.
 
     Attributes
     ----------

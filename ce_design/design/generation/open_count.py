@@ -91,8 +91,9 @@ class OpenCountAnnealer(BatchAnnealer):
         starts = self._draw_starts(room)
         if not starts:
             return None
-        trials = [trials[0] for trials in self._runner.run([Turn(None, [start], room) for start in starts])]
-        trials = [trial for trial in trials if trial.member.cost <= room]
+        # Each start is a turn of its own, so that the walks run side by side.
+        turns = [Turn(None, [start], room) for start in starts]
+        trials = [trial for (trial,) in self._runner.run(turns) if trial.member.cost <= room]
         if not trials:
             return starts[0].member
         members = [trial.member for trial in trials]

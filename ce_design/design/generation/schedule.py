@@ -40,7 +40,7 @@ class Sweep(NamedTuple):
 
 
 class Cooling:
-    """The sweeps of one search, with the steps of a local ``counter``.
+    """The sweeps of one search. The local ``counter`` of the cluster vector tells how long a step takes.
 
     Attributes
     ----------
@@ -66,11 +66,12 @@ class Cooling:
 
     def steps_per_site(self, count: int, n_sites: float) -> float:
         """The length of a walk, in a batch of ``count`` structures with ``n_sites`` active sites in all."""
-        step_per_site = self._step_time * max(n_sites, 1)
+        # The seconds that one step on each site of the batch takes.
+        pass_time = self._step_time * max(n_sites, 1)
         total = STEPS_PER_SITE * np.sqrt(WIDE_FROM * count / self._n_parameters)
-        total = np.clip(total, LEAST_SECONDS / step_per_site, MOST_SECONDS / step_per_site)
+        total = np.clip(total, LEAST_SECONDS / pass_time, MOST_SECONDS / pass_time)
         total = self._effort * min(total, STEPS_PER_SITE)
-        in_time = WALK_SHARE * self._seconds / step_per_site
+        in_time = WALK_SHARE * self._seconds / pass_time
         self.is_shortened |= bool(in_time < total)
         return min(max(total, N_SWEEPS), in_time) / N_SWEEPS
 

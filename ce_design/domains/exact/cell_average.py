@@ -72,6 +72,7 @@ class CellAverager:
                 spans = np.column_stack([self._column_spans, self._count_codes(groups)])[orbit_of_case]
                 add_sets(SharedSets(counts[own], weights[own], own_sizes), couplings, derivatives, spans, upper)
                 bar.update()
+        # The empty cluster is exactly 1 in every structure.
         upper[0, 0] = 1
         return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
 
@@ -154,7 +155,7 @@ def _pad(array: Array, order: int) -> Array:
 
 
 def _product_table(tables: ClusterTables) -> Array:
-    """``TermTable.products``."""
+    """``products[b, f, g, h]``: the share of the point function h in the product f · g, on the basis site b."""
     products = np.zeros((*tables.point_functions.shape, tables.point_functions.shape[1]))
     for site, size in enumerate(tables.lattice.n_species):
         functions = tables.point_functions[site, :size, :size]
@@ -173,6 +174,7 @@ def _distinct_cases(cases: Cases) -> tuple[Cases, Array]:
 def _representatives(derivatives: Derivatives, orbits: Array) -> Array:
     """For each case, the one that stands for all cases of its orbit with the same derivatives."""
     amounts = np.rint(derivatives.amounts / RESOLUTION).astype(np.int64)
+    # A case is known by the sum of its entries' hashes, taken as a difference of their running sum.
     running = np.zeros(len(amounts) + 1, dtype=np.uint64)
     np.cumsum(hash_integers(derivatives.columns, derivatives.codes, amounts), out=running[1:])
     examples, classes = distinct_rows(orbits, np.diff(running[derivatives.bounds]))

@@ -12,6 +12,7 @@ def hash_integers(*columns: Array) -> Array:
     hashes = np.zeros(len(columns[0]), dtype=np.uint64)
     for word, column in zip(words, columns):
         hashes += word * column.astype(np.uint64)
+    # Folding the high bits onto the low ones breaks the linearity.
     hashes ^= hashes >> np.uint64(32)
     hashes *= last
     return hashes ^ (hashes >> np.uint64(32))

@@ -1,1 +1,1 @@
-"""What a model says of the material: its convex hull and its ground states."""
+"""What a model says of the material: its convex hull, its ground states and its thermal averages."""

@@ -41,6 +41,7 @@ DRAWS_PER_START = 4
 # Temperatures, as shares of the RMS energy of a random move. An fcc alloy orders near 0.2, and separates near 1.
 HOT = 0.5
 COLD = 0.005
+# That RMS energy is measured on this many moves before each anneal.
 N_PROBING_MOVES = 30
 # Singlets that vary by less than this share do so by rounding, as at a fixed composition.
 SINGLET_ROUNDING = 1e-9
@@ -128,6 +129,7 @@ class GroundStateSearch:
         self._walkers = {walker.hnf.tobytes(): walker for walker in walkers}
         self._options = options
         self._rng = np.random.default_rng(options.random_seed)
+        # Where the anneals ended. The first entry is an empty pool, so that there is always one to join.
         self._ends = [fit.structures[:0]]
         self._cells: dict[Walker, Cell] = {}
         self._n_tries: Counter[tuple[float, ...]] = Counter()
@@ -158,16 +160,16 @@ class GroundStateSearch:
         starts = self._draw_starts(count)
         competitors = Competitors.of_fit(self._fit, StructurePool.join([self.found, starts]))
         first_start = len(competitors.pool) - len(starts)
-        is_singlet = self._tables.orders < 2
+        is_linear = self._tables.orders < 2
         # Takes a plane over the compositions to the parameters of the empty cluster and the singlets.
-        plane_solver = np.linalg.pinv(competitors.vectors[:, is_singlet], rcond=SINGLET_ROUNDING)
+        plane_solver = np.linalg.pinv(competitors.vectors[:, is_linear], rcond=SINGLET_ROUNDING)
         draws = self._fit.sample_parameters(len(starts), self._rng)
         draws[: len(starts) * N_WITH_THE_FIT // ANNEALS_PER_WAVE] = self._fit.parameters
 
         anneals = []
         for index, (parameters, rng) in enumerate(zip(draws, self._rng.spawn(len(starts)))):
             mixture = competitors.finder.lowest_mixture(competitors.vectors @ parameters, first_start + index)
-            parameters[is_singlet] -= plane_solver @ mixture.tangent
+            parameters[is_linear] -= plane_solver @ mixture.tangent
             walker = self._walkers[starts.hnfs[starts.hnf_ids[index]].tobytes()]
             if walker not in self._cells:
                 self._cells[walker] = walker.prepare(self._tables.local_counter)
@@ -205,7 +207,7 @@ class GroundStateSearch:
     def _anneal(self, anneal: _Anneal) -> StructurePool:
         walker, occupation, vector, parameters, keeps_composition, rng = anneal
         if perf_counter() > self._options.deadline:
-            return self._ends[0]
+            return self._ends[0]  # the empty pool
         cell = self._cells[walker]
         if keeps_composition:
             cell = cell._replace(rules=cell.rules._replace(change_share=0.0))

@@ -21,7 +21,7 @@ from ce_design.lattice.equivalence import structure_ids
 if TYPE_CHECKING:
     from ce_design.fitting.fitted import Fit
 
-# This many draws give a probability to within 0.025.
+# This many draws give a probability with a standard error of at most 0.025.
 N_DRAWS = 400
 # The first draws see all candidates, and measure each one's height above the hull. The rest see only contenders.
 N_SCREENING_DRAWS = 30
@@ -167,7 +167,7 @@ def list_ground_states(fit: 'Fit', candidates: Structures) -> pd.DataFrame:
     pool = competitors.pool[listed]
     chances = np.full(len(status), np.nan)
     if np.isfinite(fit.sigma):
-        chances = hull_chances(fit, competitors, N_DRAWS, 0).probabilities
+        chances = hull_chances(fit, competitors, N_DRAWS, random_seed=0).probabilities
     table = pd.DataFrame({
         'id': structure_ids(pool),
         'formula': [pool.lattice.formula(structure) for structure in pool],

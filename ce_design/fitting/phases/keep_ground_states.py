@@ -80,7 +80,7 @@ class HullKeeper:
                 return corrected
             owners = np.array([rule.structure for rule in rules])
             worst = owners[np.argmax(pressures / np.where(self._is_ground_state[owners], LOSS_WEIGHT, 1))]
-            # A ground state first loses only its margin.
+            # The structure whose rule pushes hardest is given up. A ground state first loses only its margin.
             self._is_given_up[worst] = self._may_tie[worst] or not self._is_ground_state[worst]
             self._may_tie[worst] = True
             rules = [rule for rule in rules if rule.structure != worst]
@@ -108,6 +108,7 @@ class HullKeeper:
         )
 
     def _explain(self, index: int) -> str:
+        """A misplaced structure's name, with any twin that no model of these cutoffs can tell from it."""
         distances = np.abs(hash_rows(self._vectors - self._vectors[index]))
         twins = np.flatnonzero((distances < SAME_HASH) & (self._is_ground_state != self._is_ground_state[index]))
         name, *twin_names = name_structures(self._distinct.pool.take(np.append(index, twins[:1])))

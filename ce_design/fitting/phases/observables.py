@@ -19,9 +19,11 @@ Observable = str | Callable[[Atoms], float]
 def observe(cluster_space: ClusterSpace, run: Run, observable: Observable) -> tuple[str, Array]:
     """The name of an observable other than the energy, and its value in each frame."""
     if isinstance(observable, str):
-        name, values = observable, list(_look_up(cluster_space, run, observable))
+        name = observable
+        values = list(_look_up(cluster_space, run, observable))
     elif callable(observable):
-        name, values = getattr(observable, '__name__', 'observable'), [observable(frame.copy()) for frame in run.frames]
+        name = getattr(observable, '__name__', 'observable')
+        values = [observable(frame.copy()) for frame in run.frames]
     else:
         raise TypeError(f'observable is a {type(observable).__name__}; give a name or a function of Atoms.')
     for value in values:

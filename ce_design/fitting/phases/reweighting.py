@@ -13,7 +13,8 @@ from ce_design._support.arrays import Array
 
 # Enough that a bin is far narrower than the fluctuations of the energy in any one run.
 N_BINS = 4000
-# The steps between them are far narrower than the peak of the heat capacity in cells of some thousand sites.
+# The peak of the heat capacity is first sought on a grid, whose steps are far narrower than the peak in cells of
+# some thousand sites.
 N_GRID_TEMPERATURES = 200
 # Each run is cut into this many blocks, whose scatter gives the sampling noise of a gradient or a peak.
 N_BLOCKS = 16
@@ -117,6 +118,7 @@ class DensityOfStates:
         lengths = np.array([len(run) for run in energies])
         exponents = np.log(lengths)[:, None] - np.outer(betas, self._levels)
 
+        # The free energies βF of the runs solve the histogram equations where this convex function is least.
         def misfit(free_energies: Array) -> tuple[float, Array]:
             terms = exponents + free_energies[:, None]
             value = logsumexp(terms, axis=0) @ self._counts - lengths @ free_energies

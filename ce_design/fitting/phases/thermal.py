@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ce_design.fitting.fitted import Fit
 
 ENERGY_UNIT = 'eV per site'
+# Two frames for each block of a run.
 LEAST_FRAMES = 2 * N_BLOCKS
 # With fewer independent frames, the blocks are not independent either.
 LEAST_INDEPENDENT = 2 * N_BLOCKS
@@ -173,6 +174,7 @@ def ordering_temperature(fit: 'Fit', containers: DataContainers, start: int | No
             'run its cluster_expansion, or a compact model with a lower `tolerance`.'
         )
     corrected_without = [part.temperature + part.clapeyron @ mismatch for part in peaks_without]
+    # The jackknife's standard error.
     sampling_error = np.std(corrected_without) * np.sqrt(N_BLOCKS - 1)
 
     nearest = int(np.argmin(np.abs(temperatures - peak.temperature)))
@@ -182,7 +184,7 @@ def ordering_temperature(fit: 'Fit', containers: DataContainers, start: int | No
     above = int(np.searchsorted(temperatures, peak.temperature))
     if enthalpies[above - 1].max() < enthalpies[above].min():
         low, high = temperatures[above - 1 : above + 1]
-        # The peak may lie anywhere in the gap.
+        # The peak may lie anywhere in the gap, and an even spread has the deviation width / √12.
         sampling_error = np.hypot(sampling_error, (high - low) / np.sqrt(12))
         caveats.append(f'The runs at {low:g} and {high:g} K share no energies; add temperatures between them.')
     return ThermalAverage(

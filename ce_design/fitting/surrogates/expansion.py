@@ -69,6 +69,7 @@ def expand(cluster_space: ClusterSpace, pool: StructurePool, values: Array) -> E
             regression = posterior.regression
             if not can_learn(regression):
                 return None
+            # The values less the plane of the singlets.
             mixing = regression.values - regression.rows @ (regression.contrasts.free_solver @ regression.values)
             misses = np.abs(np.nan_to_num(regression.residuals / np.sqrt(regression.slacks)))
             is_wild = misses > max(WILD * np.median(np.abs(mixing)), misses.max() / 2)

@@ -39,7 +39,8 @@ def choose(cluster_space: ClusterSpace, candidates: MappedStructures, count: int
         return distinct
     tables = get_cluster_tables(cluster_space)
     vectors = candidates.vectors(tables)
-    domain = domain_of_candidates(tables, candidates.pool, vectors, np.isin(np.arange(len(vectors)), distinct), None)
+    is_distinct = np.isin(np.arange(len(vectors)), distinct)
+    domain = domain_of_candidates(tables, candidates.pool, vectors, is_distinct, None)
     objective = Objective.create(domain.matrix, DecayPrior().get_matrix(cluster_space))
     selector = Selector(objective, RowPool(vectors, distinct), np.ones(len(distinct)), vectors[:0], np.zeros(0))
     found = selector.select(Request(count), QUICK)

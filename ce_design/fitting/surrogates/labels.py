@@ -13,7 +13,8 @@ from ce_design.fitting.surrogates.geometry import Geometry
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.pool import StructurePool
 
-FORMAT, VERSION = 'ce_design surrogate', 1
+FORMAT = 'ce_design surrogate'
+VERSION = 1
 
 
 class Label(NamedTuple):
@@ -27,6 +28,8 @@ class Label(NamedTuple):
         Per site, and only if it is done.
     problem
         Why it is not done.
+    geometry
+        How its atoms relaxed, if a calculator gave the value.
     """
 
     hnf: Array

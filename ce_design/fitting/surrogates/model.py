@@ -17,9 +17,11 @@ from ce_design.linear_model.posterior_average import AveragedPosterior
 from ce_design.linear_model.regression import ROUNDING, GaussianPrior, Regression
 
 # The width of b: mixing energies are about ten times the noise σ. Its logarithm differs this much between systems.
-SIGNAL, SIGNAL_SPREAD = 10.0, 1.3
+SIGNAL = 10.0
+SIGNAL_SPREAD = 1.3
 # The mean and the deviation of c / b. What the surrogate's expansion truncates, that of DFT mostly truncates too.
-RESIDUAL_SHARE, RESIDUAL_SPREAD = 0.7, 0.4
+RESIDUAL_SHARE = 0.7
+RESIDUAL_SPREAD = 0.4
 # This share of the correction's variance follows u², as a surrogate errs most where its interactions are strong.
 SHAPE_SHARE = 0.4
 
@@ -120,11 +122,13 @@ class CorrectedSurrogate:
         unexported = self._columns.rows - self._plain.rows @ self._columns.export
         shifts = regression.rows @ regression.unit_covariance()[:, self._size :] * residuals[:, None]
         residuals = residuals + np.sum(unexported * (regression.parameters[self._size :] - shifts), axis=1)
+        # The column of the empty cluster is 1 before a row is scaled by the root of its weight.
         weights = self._plain.rows[:, 0] ** 2
         return residuals, variances + weights * self._variance_of_residuals
 
     @property
     def _variance_of_residuals(self) -> float:
+        """The mean square of c·r. The first two added coefficients, b and c's own part, give c."""
         own = slice(self._size, self._size + 2)
         to_c = np.array([RESIDUAL_SHARE, RESIDUAL_SPREAD])
         mean = to_c @ self.posterior.parameters[own]
@@ -176,6 +180,6 @@ def widen_covariance(covariance: csr_array, expansion: Expansion) -> csr_array:
 
 
 def widen_precision(precision: Array, expansion: Expansion) -> Array:
-    """The same as a matrix Λ, by the formula of Sherman and Morrison."""
+    """The prior of :func:`widen_covariance` as a matrix Λ, by the formula of Sherman and Morrison."""
     pull = precision @ expansion.parameters
     return precision - np.outer(pull, pull) / (SIGNAL**-2 + expansion.parameters @ pull)

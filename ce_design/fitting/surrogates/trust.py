@@ -140,6 +140,7 @@ def add_surrogate(
     residuals = data.scaled(expansion.find_residuals(data.structures)[:, None])[0][:, 0]
     corrected = CorrectedSurrogate(regression, correction, expansion, residuals)
     mixed = SurrogatePosterior(posterior, corrected, expansion)
+    # The fit reports the prior of the likelier model, and further designs assume it.
     if decays is not None and mixed.probability > 0.5:
         learned = decays.prior(corrected.steps)
         mixed.design_covariance = learned._covariance(tables)

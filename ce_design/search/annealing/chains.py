@@ -15,18 +15,32 @@ from ce_design.search.annealing.state import Problem, State, create_state, set_m
 from ce_design.search.problem import Limits
 
 # Temperatures are in relative τ, times the number of rows. At FROZEN, only moves that lower τ are taken.
-HOT, COLD, COLD_WITH_BUDGET, FROZEN = 0.4, 0.02, 0.002, 1e-13
+HOT = 0.4
+COLD = 0.02
+COLD_WITH_BUDGET = 0.002
+FROZEN = 1e-13
 # The deadline and Ctrl-C are checked after each stage of so many modelled seconds, or of at least so many steps.
-SECONDS_PER_STAGE, LEAST_STAGE = 0.25, 200
+SECONDS_PER_STAGE = 0.25
+LEAST_STAGE = 200
 # A pass of exchange makes few moves, so it can offer the rows of this many stages.
 STAGES_PER_EXCHANGE = 4
-# Passes of exchange end once one lowers τ by less than this share or, in a wide space, where they are dear, by this.
-EXCHANGE_TOLERANCE, WIDE_EXCHANGE_TOLERANCE = 1e-7, 1e-3
+# Passes of exchange end once one lowers τ by less than this share.
+EXCHANGE_TOLERANCE = 1e-7
+# In a wide space a pass takes long, so they end sooner.
+WIDE_EXCHANGE_TOLERANCE = 1e-3
 # A design may cross its budget during the search, to twice the rows that the budget buys and this many more.
 SPARE_ROWS = 5
 # Below this, designs gained nothing from colder or shorter chains.
 LEAST_CROWDING = 0.2
+# A chain's history keeps τ at about this many of its steps, which is enough for a plot.
 HISTORY_POINTS = 200
+# The model of a step's time: a fixed part, and a part per product in its loops over the parameters.
+SECONDS_PER_STEP = 1e-7
+SECONDS_PER_PRODUCT = 1.5e-10
+# Starting such a loop takes about as long as this many products.
+LOOP_OVERHEAD = 20
+# A random start scales each relaxed weight by a factor from this to 1, so that chains start apart.
+LEAST_WEIGHT_FACTOR = 0.5
 
 
 @dataclass(frozen=True)
@@ -41,7 +55,7 @@ class Landscape:
 
     @property
     def problem(self) -> Problem:
-        """The same as the kernel takes it."""
+        """The landscape as plain arrays, which the kernel takes."""
         return Problem(
             rows=self.rows,
             costs=self.limits.costs,
@@ -73,12 +87,12 @@ class Landscape:
     def seconds_per_step(self) -> float:
         """A fixed model of the time per proposal, so that effort does not depend on the machine."""
         size = self.rows.shape[1]
-        return 1e-7 + 1.5e-10 * (size + 20) * (size + 2 * self.typical_count)
+        return SECONDS_PER_STEP + SECONDS_PER_PRODUCT * (size + LOOP_OVERHEAD) * (size + 2 * self.typical_count)
 
     def round_weights(self, rng: np.random.Generator) -> Array:
         """A random design within the limits that favours rows of high weight."""
         limits = self.limits
-        order = np.argsort(-self.weights * rng.uniform(0.5, 1, len(self.weights)), kind='stable')
+        order = np.argsort(-self.weights * rng.uniform(LEAST_WEIGHT_FACTOR, 1, len(self.weights)), kind='stable')
         if limits.count is None:
             return order[np.cumsum(limits.costs[order]) <= limits.budget]
         if limits.costs[order[: limits.count]].sum() > limits.budget:

@@ -8,11 +8,15 @@ from ce_design.search.annealing.chains import Chain, Landscape, run_chains
 from ce_design.search.options import SearchOptions
 
 # Steps for each row of a design: as a rule, at the least in a huge problem, and in the shortest chain.
-STEPS_PER_ROW, LEAST_STEPS_PER_ROW, SHORTEST_CHAIN = 160, 20, 4
+STEPS_PER_ROW = 160
+LEAST_STEPS_PER_ROW = 20
+SHORTEST_CHAIN = 4
 # Modelled seconds: small problems get more chains than STEPS_PER_ROW gives, and huge ones fewer steps.
-LEAST_SECONDS, MOST_SECONDS = 0.06, 20.0
+LEAST_SECONDS = 0.06
+MOST_SECONDS = 20.0
 # The steps are split among several chains only if each gets this many.
-STEPS_TO_SPLIT, MOST_CHAINS = 4000, 16
+STEPS_TO_SPLIT = 4000
+MOST_CHAINS = 16
 # Chains are planned to take this share of the time that is left; exchange takes some of the rest.
 TIME_SHARE = 0.7
 # The first chain may include compiling, so its pace counts as no more than this times the model's.
@@ -20,7 +24,8 @@ SLOWEST_FIRST_PACE = 4
 # While time is left, two more chains follow, each this many times as long as all of the last round.
 GROWTH = 1.5
 # The search ends early once this many of the longest chains end within this share of the best τ.
-N_AGREEING, AGREEMENT = 4, 1e-8
+N_AGREEING = 4
+AGREEMENT = 1e-8
 
 
 def run_rounds(landscape: Landscape, options: SearchOptions) -> tuple[list[Chain], str]:
