@@ -89,7 +89,7 @@ class Audit(Report):
     redundant
         Structures that can all be dropped together, at the same rank and almost the same τ.
     n_to_halve_tau
-        How many more candidates halve τ, or make it finite; ``None`` if the candidates cannot.
+        How many more candidates halve τ, to within 2%, or make it finite; ``None`` if the candidates cannot.
     tau_by_composition
         τ of random alloys over a grid of compositions.
     prior_bridges_gaps

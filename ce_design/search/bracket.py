@@ -15,14 +15,18 @@ MOST_GUESSES = 8
 
 
 class Bracket:
-    """The answer lies above ``low`` and at most at ``high``, which is infinite until the target is reached."""
+    """The answer lies above ``low`` and at most at ``high``, which is infinite until the target is reached.
 
-    def __init__(self, target: float, low: float, ceiling: float, is_count: bool) -> None:
+    A count is found exactly, or to within the share ``resolution`` of it.
+    """
+
+    def __init__(self, target: float, low: float, ceiling: float, is_count: bool, resolution: float = 0.0) -> None:
         self.low = low
         self.high = np.inf
         self._target = target
         self._ceiling = ceiling
         self._is_count = is_count
+        self._resolution = resolution
         self._tried: list[tuple[float, float]] = []
         self._n_guesses = 0
 
@@ -61,7 +65,7 @@ class Bracket:
         return min(max(amount, least), most)
 
     def _step(self, amount: float) -> float:
-        return 1 if self._is_count else COST_RESOLUTION * amount
+        return max(1, int(self._resolution * amount)) if self._is_count else COST_RESOLUTION * amount
 
     def _guess(self) -> float | None:
         """Where a power law through the last two attempts meets the target, if that is within the ends."""

@@ -20,6 +20,9 @@ from ce_design.search.solver import RowSelection, Solver
 FINITE = np.finfo(float).max
 # The search behind an audit's advice or an error's.
 QUICK = SearchOptions(random_seed=0, effort=0.3)
+# Such advice may name this share more rows than are needed. It spends as many steps on a large design as on
+# a usual one, since τ then depends little on the picks.
+ADVICE_RESOLUTION = 0.02
 # Sums of the same costs in another order differ by less than this share.
 COST_ROUNDING = 1e-13
 # With a prior, designs seldom need more rows than this, however many parameters there are. Learning curves
@@ -93,7 +96,7 @@ class Selector:
         target = min(target, FINITE)
         if self._solver.least_tau > target:
             return None
-        found, _ = self._reach(Request(target_tau=target), target, replace(QUICK, hedge=hedge))
+        found, _ = self._reach(Request(target_tau=target), target, replace(QUICK, hedge=hedge), is_advice=True)
         return len(self._required) + len(found.indices)
 
     @property
@@ -122,7 +125,9 @@ class Selector:
             raise ValueError(f'The budget is {budget:g}, but the cheapest design costs {least:g}; raise the budget.')
         return Limits(self._costs, n_picks, max(budget - spent, COST_ROUNDING * budget))
 
-    def _reach(self, request: Request, target: float, options: SearchOptions) -> tuple[RowSelection, Limits]:
+    def _reach(
+        self, request: Request, target: float, options: SearchOptions, is_advice: bool = False
+    ) -> tuple[RowSelection, Limits]:
         """The design of the least count, or the least cost, that reaches the target, and the limits that gave it."""
         options = replace(options, use_all_time=False)
         limits = Limits(self._costs, 0)
@@ -139,11 +144,12 @@ class Selector:
         if request.by_cost:
             bracket, first = self._bracket_cost(request, target)
         else:
-            bracket, first = self._bracket_count(most_rows, target)
+            bracket, first = self._bracket_count(most_rows, target, ADVICE_RESOLUTION if is_advice else 0.0)
         best = None
         for amount in bracket.amounts(first):
             limits = self._limits(None, amount) if request.by_cost else self._limits(int(amount), None)
-            trial = self._solver.search(limits, options)
+            share = min(1.0, USUAL_COUNT / amount) if is_advice and self._objective.has_full_prior else 1.0
+            trial = self._solver.search(limits, replace(options, effort=share * options.effort))
             if len(self._required) + len(trial.indices) > most_rows:
                 limits = self._limits(most_rows, amount)
                 trial = self._solver.search(limits, options)
@@ -166,11 +172,11 @@ class Selector:
             )
         return replace(best[0], stop_reason=trial.stop_reason), best[1]
 
-    def _bracket_count(self, most_rows: int, target: float) -> tuple[Bracket, float]:
+    def _bracket_count(self, most_rows: int, target: float, resolution: float) -> tuple[Bracket, float]:
         """The counts that may reach a target, and the first to try."""
         n_required = len(self._required)
         first = min(n_required + max(1, self._usual_count // 2), most_rows)
-        return Bracket(target, n_required, most_rows, is_count=True), first
+        return Bracket(target, n_required, most_rows, is_count=True, resolution=resolution), first
 
     def _bracket_cost(self, request: Request, target: float) -> tuple[Bracket, float]:
         """The budgets that may reach a target, and the first to try."""

@@ -110,6 +110,15 @@ def test_the_bracket_closes_on_any_falling_curve(seed, is_count, is_smooth):
     assert n_attempts <= (10 if is_smooth else 30)
 
 
+@given(st.integers(1, 2999))
+def test_a_rough_bracket_ends_just_above_the_answer(answer):
+    taus = 1 / np.sqrt(np.arange(1, 3001))
+    bracket = Bracket(taus[answer], 0, 2999, is_count=True, resolution=0.02)
+    for amount in bracket.amounts(10):
+        bracket.record(amount, taus[int(amount)])
+    assert answer <= bracket.high <= answer / 0.98
+
+
 def test_free_rows_that_reach_the_target_cost_nothing():
     rows, domain, prior, costs = small_problem(1)
     costs[:6] = 0
