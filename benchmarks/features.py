@@ -47,7 +47,7 @@ N_PICKS, N_GENERATED, N_SAMPLED, N_RUN, N_FRAMES = 30, 10, 1000, 3, 70
 # A process inherits its parent's peak memory, so a small one starts each command and reports its peak.
 LAUNCHER = """
 import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+subprocess.run(sys.argv[1:], capture_output=True, check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
