@@ -3,11 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-import numpy as np
-from ase import Atoms
-
 import ce_design as cd
-from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.cli.context import Context
 from ce_design.cli.outputs import save_plot
 from ce_design.io.export import output_format
@@ -28,12 +24,14 @@ def run_generate(arguments: Namespace) -> None:
     """Design the occupations of the given cells, or of those of a campaign's earlier rounds."""
     context = _prepare_design(arguments)
     cells = [*arguments.size, *read_structures(arguments.supercell)]
-    parent = get_cluster_tables(context.cluster_space).lattice.cell
-    cells = cells or [Atoms(cell=np.array(hnf) @ parent) for hnf in context.settings.get('supercells', ())]
-    if not cells:
+    if not cells and not context.settings['supercells']:
         raise ValueError('Say which cells to fill: give --size or --supercell.')
     design = context.designer(()).generate(
-        arguments.n_structures, cells, reduce_cells=arguments.reduce_cells, **context.filters, **_search(arguments)
+        arguments.n_structures,
+        cells or None,
+        reduce_cells=arguments.reduce_cells,
+        **context.filters,
+        **_search(arguments),
     )
     _deliver(context, design)
 
@@ -55,7 +53,7 @@ def _search(arguments: Namespace) -> dict[str, Any]:
 
 
 def _deliver(context: Context, design: 'cd.Design') -> None:
-    """Keep the design, then print it. In that order, a closed pipe loses nothing."""
+    """Keep the design where the options say, and print it."""
     arguments = context.arguments
     notes = []
     if not len(design):
