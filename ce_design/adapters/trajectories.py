@@ -107,11 +107,6 @@ def read_runs(tables: ClusterTables, containers: DataContainers, start: int | No
     return runs
 
 
-def read_trajectories(tables: ClusterTables, containers: DataContainers, start: int | None) -> list[StructurePool]:
-    """The structures of each run."""
-    return [run.pool for run in read_runs(tables, containers, start)]
-
-
 def _read_run(tables: ClusterTables, container: Any, name: str, start: int | None) -> Run:
     if not is_data_container(container):
         raise TypeError(

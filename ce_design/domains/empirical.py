@@ -11,7 +11,7 @@ from ce_design._support.arrays import Array, read_only
 from ce_design._support.checks import check_amounts
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.adapters.structures import Structures, put_on_lattice
-from ce_design.adapters.trajectories import DataContainers, is_data_container, read_trajectories
+from ce_design.adapters.trajectories import DataContainers, is_data_container, read_runs
 from ce_design.candidates.recipes import array_to_text, pool_to_json
 from ce_design.compositions.region import Region
 from ce_design.domains.base import DomainMatrix, Population, second_moments
@@ -48,9 +48,11 @@ class EmpiricalDomain(DomainMatrix):
     def __init__(self, cluster_space: ClusterSpace, structures: Structures, weights: ArrayLike | None = None) -> None:
         tables = get_cluster_tables(cluster_space)
         if is_data_container(structures):
-            structures = read_trajectories(tables, structures, None)[0]
-        mapped = put_on_lattice(tables, structures)
-        self._average(tables, mapped.pool, mapped.vectors(tables), weights)
+            (run,) = read_runs(tables, [structures], None)
+            self._average(tables, run.pool, run.vectors, weights)
+        else:
+            mapped = put_on_lattice(tables, structures)
+            self._average(tables, mapped.pool, mapped.vectors(tables), weights)
 
     @classmethod
     def from_data_containers(
@@ -73,9 +75,11 @@ class EmpiricalDomain(DomainMatrix):
         EmpiricalDomain
             The domain, in which each run has the same weight.
         """
-        pools = read_trajectories(get_cluster_tables(cluster_space), data_containers, start)
-        weights = np.concatenate([np.full(len(pool), 1 / len(pool)) for pool in pools])
-        return cls(cluster_space, StructurePool.join(pools), weights)
+        tables = get_cluster_tables(cluster_space)
+        runs = read_runs(tables, data_containers, start)
+        pool = StructurePool.join([run.pool for run in runs])
+        weights = np.concatenate([np.full(len(run.pool), 1 / len(run.pool)) for run in runs])
+        return cls._from_vectors(tables, pool, np.vstack([run.vectors for run in runs]), weights)
 
     @classmethod
     def _from_vectors(
