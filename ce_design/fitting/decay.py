@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, Terms
+from ce_design.linear_model.covariance import Covariance
 
 SpeciesCovariances = Mapping[tuple[str, ...], Array]
 
@@ -43,7 +44,7 @@ class DecayCovariance:
         self._rows, self._columns = np.divmod(places, len(tables))
         self._row_starts = np.searchsorted(self._rows, np.arange(len(tables) + 1))
 
-    def __call__(self, exponents: Array, species_covariances: SpeciesCovariances) -> csr_array:
+    def __call__(self, exponents: Array, species_covariances: SpeciesCovariances) -> Covariance:
         """C for a prior's exponents. A sublattice without a species covariance has the identity."""
         matrices = [species_covariances.get(species, np.eye(len(species) - 1)) for species in self.sublattices]
         numbers = np.concatenate([[1.0], *(np.ravel(matrix) for matrix in matrices)])
@@ -51,7 +52,8 @@ class DecayCovariance:
         correlations = correlations * (1 - EVEN_SHARE) + EVEN_SHARE * (self._rows == self._columns)
         widths = np.exp(self._offsets + self._slopes @ exponents)
         entries = widths[self._rows] * widths[self._columns] * correlations
-        return csr_array((entries, self._columns, self._row_starts), shape=(self._n_parameters,) * 2)
+        sparse = csr_array((entries, self._columns, self._row_starts), shape=(self._n_parameters,) * 2)
+        return Covariance.from_sparse(sparse)
 
     def _products(self, tables: ClusterTables, terms: Terms) -> tuple[Array, Array, Array]:
         """The products that sum to an orbit's ρ: the place of each in C, its weight, and where its factors are.

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 from icet import ClusterSpace
-from scipy.sparse import csr_array
 
 from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.fitting.decay import distort, get_decay_covariance, n_distortions
 from ce_design.fitting.priors import CoupledPrior, DecayPrior, PriorLike, resolve_prior
+from ce_design.linear_model.covariance import Covariance
 from ce_design.linear_model.evidence import PriorFamily, can_learn, learn
 from ce_design.linear_model.posterior_average import AveragedPosterior
 from ce_design.linear_model.regression import GaussianPrior, Regression
@@ -68,7 +68,7 @@ class DecayFamily:
         self._sizes = [len(EXPONENT_SPREAD)] + [n_distortions(len(species)) for species in self._build.sublattices]
         self.n_hyperparameters = sum(self._sizes)
 
-    def covariance(self, steps: Array) -> csr_array:
+    def covariance(self, steps: Array) -> Covariance:
         """C at these steps from the start."""
         return self._build(self._exponents(steps), self._species_covariances(steps))
 

@@ -12,13 +12,13 @@ import numpy as np
 from icet import ClusterSpace
 from numpy.typing import ArrayLike
 from scipy.linalg import helmert
-from scipy.sparse import csr_array
 from scipy.spatial.distance import pdist
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count, check_positive, check_semidefinite
 from ce_design.adapters.cluster_tables import ClusterTables, Terms, get_cluster_tables
 from ce_design.fitting.decay import get_decay_covariance
+from ce_design.linear_model.covariance import Covariance
 from ce_design.linear_model.regression import FREE
 
 # Sites lie in one layer, and two clusters have the same distances, if they agree to this many decimals.
@@ -127,7 +127,7 @@ class DecayPrior(Prior):
         """The three numbers in which the logarithm of a width is linear."""
         return np.array([np.log(self.strength), np.log(self.order_decay), self.radial_decay])
 
-    def _covariance(self, tables: ClusterTables) -> csr_array:
+    def _covariance(self, tables: ClusterTables) -> Covariance:
         return get_decay_covariance(tables)(self.exponents, dict(self.species_covariances))
 
 

@@ -1,6 +1,6 @@
 """How likely the data are under a prior, and the prior of a family that makes them most likely (empirical Bayes)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from scipy.special import gammaln
 
 from ce_design._support.arrays import Array
+from ce_design.linear_model.covariance import Covariance
 from ce_design.linear_model.regression import Kernel, Regression
 
 # A hyperparameter stays within this many of its standard deviations.
@@ -27,19 +28,20 @@ class PriorFamily(NamedTuple):
     Attributes
     ----------
     covariance
-        Takes the hyperparameters to C. Every C has its entries in the same places.
+        Takes the hyperparameters to C. The sparse part of every C has its entries in the same places.
     """
 
-    covariance: Callable[[Array], csr_array]
+    covariance: Callable[[Array], Covariance]
     n_hyperparameters: int
 
-    def derivatives(self, steps: Array) -> list[csr_array]:
-        """∂C/∂h for each hyperparameter h, with the entries in the places of C."""
+    def derivatives(self, steps: Array) -> Iterator[tuple[csr_array, Array]]:
+        """∂S/∂h and ∂U/∂h for each hyperparameter h, where C = S + UUᵀ."""
         centre = self.covariance(steps)
-        derivatives = [self.covariance(shifted) for shifted in steps + DIFFERENCE * np.eye(len(steps))]
-        for derivative in derivatives:
-            derivative.data = (derivative.data - centre.data) / DIFFERENCE
-        return derivatives
+        for shifted in steps + DIFFERENCE * np.eye(len(steps)):
+            covariance = self.covariance(shifted)
+            sparse = covariance.sparse.copy()
+            sparse.data = (sparse.data - centre.sparse.data) / DIFFERENCE
+            yield sparse, (covariance.factor - centre.factor) / DIFFERENCE
 
 
 def can_learn(regression: Regression) -> bool:
@@ -64,8 +66,8 @@ def learn(regression: Regression, family: PriorFamily) -> Array:
 
     def loss(steps: Array) -> tuple[float, Array]:
         kernel = Kernel(regression.contrasts, family.covariance(steps))
-        pulls = _evidence_gradient(regression, kernel)
-        slopes = np.array([derivative.data @ pulls for derivative in family.derivatives(steps)])
+        by_entry, by_factor = _evidence_gradient(regression, kernel)
+        slopes = [sparse.data @ by_entry + np.vdot(factor, by_factor) for sparse, factor in family.derivatives(steps)]
         return steps @ steps / 2 - (log_evidence(regression, kernel) - start), steps - slopes
 
     origin = np.zeros(family.n_hyperparameters)
@@ -79,12 +81,15 @@ def learn(regression: Regression, family: PriorFamily) -> Array:
 
 def fisher_information(regression: Regression, family: PriorFamily, steps: Array) -> Array:
     """What the data tell of the hyperparameters while σ is unknown: ½ tr(AᵢAⱼ) − tr Aᵢ tr Aⱼ / 2ν, Aᵢ = K⁻¹∂ᵢK."""
-    derivatives = family.derivatives(steps)
     products = np.zeros((len(steps), len(steps)))
     traces = np.zeros(len(steps))
     for sign, kernel in _signed_kernels(regression, Kernel(regression.contrasts, family.covariance(steps))):
         whitened = kernel.whiten(kernel.contrasts.rows)
-        changes = np.array([whitened @ (derivative @ whitened.T) for derivative in derivatives])
+        shared = whitened @ kernel.covariance.factor
+        changes = np.zeros((len(steps), len(whitened), len(whitened)))
+        for change, (sparse, factor) in zip(changes, family.derivatives(steps)):
+            from_factor = whitened @ factor @ shared.T
+            change += whitened @ (sparse @ whitened.T) + from_factor + from_factor.T
         products += sign * np.tensordot(changes, changes, axes=([1, 2], [1, 2]))
         traces += sign * np.trace(changes, axis1=1, axis2=2)
     return (products - np.outer(traces, traces) / regression.n_spare) / 2
@@ -97,16 +102,20 @@ def _signed_kernels(regression: Regression, kernel: Kernel) -> list[tuple[int, K
     return [(1, kernel), (-1, Kernel(regression.tie_contrasts, kernel.covariance))]
 
 
-def _evidence_gradient(regression: Regression, kernel: Kernel) -> Array:
-    """The derivative of the log evidence by each entry of C (Rasmussen and Williams, 2006, Eq. 5.9)."""
-    entries = kernel.covariance.tocoo()
-    gradient = np.zeros(entries.nnz)
+def _evidence_gradient(regression: Regression, kernel: Kernel) -> tuple[Array, Array]:
+    """The derivative of the log evidence by each entry of S and of U (Rasmussen and Williams, 2006, Eq. 5.9)."""
+    entries = kernel.covariance.sparse.tocoo()
+    factor = kernel.covariance.factor
+    precision = regression.n_spare / kernel.misfit
+    by_entry = np.zeros(entries.nnz)
+    by_factor = np.zeros_like(factor)
     for sign, own in _signed_kernels(regression, kernel):
         whitened = own.whiten(own.contrasts.rows)
         pulls = own.whiten(own.contrasts.values) @ whitened
-        gradient += regression.n_spare / kernel.misfit * pulls[entries.row] * pulls[entries.col]
-        gradient -= sign * _gram_entries(whitened, entries.row, entries.col)
-    return gradient / 2
+        by_entry += precision * pulls[entries.row] * pulls[entries.col]
+        by_entry -= sign * _gram_entries(whitened, entries.row, entries.col)
+        by_factor += precision * np.outer(pulls, pulls @ factor) - sign * whitened.T @ (whitened @ factor)
+    return by_entry / 2, by_factor
 
 
 def _gram_entries(matrix: Array, rows: Array, columns: Array) -> Array:

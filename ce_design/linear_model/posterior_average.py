@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import logsumexp, ndtri, softmax
 from scipy.stats.qmc import Sobol
 
 from ce_design._support.arrays import Array
+from ce_design.linear_model.covariance import Covariance
 from ce_design.linear_model.evidence import PriorFamily, can_learn, fisher_information, log_evidence
 from ce_design.linear_model.regression import FREE, Kernel, Regression
 
@@ -25,7 +25,7 @@ OUTSIDE = 1e-7
 class PriorMixture(NamedTuple):
     """Prior covariances, their posterior weights, and the log evidence of their family."""
 
-    covariances: list[csr_array]
+    covariances: list[Covariance]
     weights: Array
     log_evidence: float
 

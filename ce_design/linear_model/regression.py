@@ -13,6 +13,7 @@ from scipy.sparse import block_diag, csr_array
 from scipy.sparse.csgraph import connected_components
 
 from ce_design._support.arrays import Array
+from ce_design.linear_model.covariance import Covariance
 
 # The precision that stands for "the prior says nothing" in a matrix Λ. Anything up to ten times this is free.
 FREE = 1e-8
@@ -28,14 +29,14 @@ class GaussianPrior(NamedTuple):
     Attributes
     ----------
     covariance
-        C, sparse and of shape (p, p).
+        C, of shape (p, p).
     free
         Orthonormal columns, of shape (p, number of free directions), along which the prior is flat.
     ties
         Rows L, of shape (number of ties, p), that add LᵀL to the precision. They act as data with the value zero.
     """
 
-    covariance: csr_array
+    covariance: Covariance
     free: Array
     ties: Array
 
@@ -51,7 +52,7 @@ class GaussianPrior(NamedTuple):
             covariances.append(directions[:, is_held] / strengths[is_held] @ directions[:, is_held].T)
             free_parts.append(directions[:, ~is_held])
         restore = np.argsort(order)
-        covariance = csr_array(block_diag(covariances))[restore][:, restore]
+        covariance = Covariance.from_sparse(csr_array(block_diag(covariances))[restore][:, restore])
         return cls(covariance, block_diag(free_parts).toarray()[restore], np.zeros((0, len(precision))))
 
 
@@ -96,10 +97,10 @@ class Kernel:
         yᵀK⁻¹y: the squared residuals plus the prior's penalty.
     """
 
-    def __init__(self, contrasts: Contrasts, covariance: csr_array) -> None:
+    def __init__(self, contrasts: Contrasts, covariance: Covariance) -> None:
         self.contrasts = contrasts
         self.covariance = covariance
-        matrix = contrasts.rows @ (covariance @ contrasts.rows.T)
+        matrix = covariance.of_rows(contrasts.rows)
         # The second term keeps the matrix positive where a very wide prior rounds the noise away.
         matrix[np.diag_indices_from(matrix)] += max(1, ROUNDING * np.trace(matrix))
         self._factor = cholesky(matrix, lower=True, check_finite=False)

@@ -12,6 +12,7 @@ from ce_design.fitting.learning import infer
 from ce_design.fitting.priors import DecayPrior
 from ce_design.lattice.equivalence import structure_keys
 from ce_design.lattice.pool import StructurePool
+from ce_design.linear_model.covariance import Covariance
 from ce_design.linear_model.evidence import can_learn, log_evidence
 from ce_design.linear_model.posterior_average import AveragedPosterior
 from ce_design.linear_model.regression import Kernel, Regression
@@ -94,5 +95,5 @@ def expand(cluster_space: ClusterSpace, pool: StructurePool, values: Array) -> E
 
 def _shows_interactions(regression: Regression) -> bool:
     """Noise would otherwise be tried on the DFT data, where a few values can match it by chance."""
-    noise_alone = Kernel(regression.contrasts, 0 * regression.prior.covariance)
+    noise_alone = Kernel(regression.contrasts, Covariance.from_sparse(0 * regression.prior.covariance.sparse))
     return log_evidence(regression, regression.kernel) - log_evidence(regression, noise_alone) > LEAST_EVIDENCE

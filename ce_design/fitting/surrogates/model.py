@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from ce_design._support.arrays import Array
 from ce_design.fitting.surrogates.expansion import Expansion
+from ce_design.linear_model.covariance import Covariance
 from ce_design.linear_model.evidence import PriorFamily, learn
 from ce_design.linear_model.posterior_average import AveragedPosterior
 from ce_design.linear_model.regression import ROUNDING, GaussianPrior, Regression
@@ -146,37 +147,39 @@ class CorrectedSurrogate:
         rows = np.hstack([plain.rows, self._columns.rows])
         return Regression(rows, plain.values, GaussianPrior(self._covariance(steps), free, ties))
 
-    def _covariance(self, steps: Array) -> csr_array:
+    def _covariance(self, steps: Array) -> Covariance:
         """The correction's C, and then the variance of b for each added column. Built by hand to keep C's zeros."""
-        own = self._correction.covariance(steps[:-1])
+        correction = self._correction.covariance(steps[:-1])
+        own = correction.sparse
         added = np.arange(self._columns.rows.shape[1])
         variance = (SIGNAL * np.exp(SIGNAL_SPREAD * steps[-1])) ** 2
         entries = np.concatenate([own.data, np.full(len(added), variance)])
         columns = np.concatenate([own.indices, self._size + added])
         row_starts = np.concatenate([own.indptr, own.nnz + 1 + added])
-        return csr_array((entries, columns, row_starts), shape=(self._size + len(added),) * 2)
+        sparse = csr_array((entries, columns, row_starts), shape=(self._size + len(added),) * 2)
+        return Covariance(sparse, np.pad(correction.factor, [(0, len(added)), (0, 0)]))
 
 
 def follow_shape(family: PriorFamily, expansion: Expansion) -> PriorFamily:
     """The same priors, wider where the surrogate's parameters are large and narrower elsewhere."""
-    centre = family.covariance(np.zeros(family.n_hyperparameters)).tocoo()
+    centre = family.covariance(np.zeros(family.n_hyperparameters)).sparse.tocoo()
     variances = centre.diagonal()
     squares = expansion.parameters**2 * variances.sum() / np.sum(expansion.parameters**2)
     ratios = np.divide(squares, variances, out=np.ones(len(squares)), where=variances > 0)
     stretches = np.sqrt(1 - SHAPE_SHARE + SHAPE_SHARE * ratios)
     factors = stretches[centre.row] * stretches[centre.col]
 
-    def covariance(steps: Array) -> csr_array:
-        matrix = family.covariance(steps)
-        matrix.data = matrix.data * factors
-        return matrix
+    def covariance(steps: Array) -> Covariance:
+        stretched = family.covariance(steps)
+        stretched.sparse.data = stretched.sparse.data * factors
+        return stretched
 
     return PriorFamily(covariance, family.n_hyperparameters)
 
 
-def widen_covariance(covariance: csr_array, expansion: Expansion) -> csr_array:
+def widen_covariance(covariance: Covariance, expansion: Expansion) -> Covariance:
     """The prior that a design assumes: C + β uuᵀ, for the variance β of b."""
-    return csr_array(covariance + SIGNAL**2 * np.outer(expansion.parameters, expansion.parameters))
+    return covariance.with_direction(SIGNAL * expansion.parameters)
 
 
 def widen_precision(precision: Array, expansion: Expansion) -> Array:
