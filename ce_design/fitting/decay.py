@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, Terms
+from ce_design.fitting.smooth_pairs import SmoothPairs
 from ce_design.linear_model.covariance import Covariance
 
 SpeciesCovariances = Mapping[tuple[str, ...], Array]
@@ -25,6 +26,7 @@ class DecayCovariance:
     interaction as a tensor with one index of point functions for each site. Its entries have the covariance
     Π S[a, a′] over the sites, for each site's species covariance S. A parameter is the sum of the entries
     that symmetry makes equivalent, and ρ is the covariance of two such sums, scaled to one where each S is I.
+    The pairs have a smooth part on top, which all their orbits share.
 
     Attributes
     ----------
@@ -35,6 +37,7 @@ class DecayCovariance:
     def __init__(self, tables: ClusterTables) -> None:
         self._n_parameters = len(tables)
         self._offsets, self._slopes = _decay_terms(tables)
+        self._smooth_pairs = SmoothPairs(tables, -self._slopes[:, 2], np.exp(2 * self._offsets))
         self.sublattices = [group.symbols for group in tables.lattice.sublattices if len(group.symbols) > 2]
 
         parts = [self._products(tables, terms) for terms in tables.terms if terms.clusters.shape[1] > 1]
@@ -44,8 +47,8 @@ class DecayCovariance:
         self._rows, self._columns = np.divmod(places, len(tables))
         self._row_starts = np.searchsorted(self._rows, np.arange(len(tables) + 1))
 
-    def __call__(self, exponents: Array, species_covariances: SpeciesCovariances) -> Covariance:
-        """C for a prior's exponents. A sublattice without a species covariance has the identity."""
+    def __call__(self, exponents: Array, smoothness: float, species_covariances: SpeciesCovariances) -> Covariance:
+        """C for a prior's numbers. A sublattice without a species covariance has the identity."""
         matrices = [species_covariances.get(species, np.eye(len(species) - 1)) for species in self.sublattices]
         numbers = np.concatenate([[1.0], *(np.ravel(matrix) for matrix in matrices)])
         correlations = np.bincount(self._entry_of_product, self._weights * numbers[self._factors].prod(axis=0))
@@ -53,7 +56,9 @@ class DecayCovariance:
         widths = np.exp(self._offsets + self._slopes @ exponents)
         entries = widths[self._rows] * widths[self._columns] * correlations
         sparse = csr_array((entries, self._columns, self._row_starts), shape=(self._n_parameters,) * 2)
-        return Covariance.from_sparse(sparse)
+        if not smoothness:
+            return Covariance.from_sparse(sparse)
+        return Covariance(sparse, np.exp(exponents[0]) * smoothness * self._smooth_pairs(species_covariances))
 
     def _products(self, tables: ClusterTables, terms: Terms) -> tuple[Array, Array, Array]:
         """The products that sum to an orbit's ρ: the place of each in C, its weight, and where its factors are.

@@ -15,7 +15,9 @@ from ce_design.linear_model.posterior_average import AveragedPosterior
 from ce_design.linear_model.regression import GaussianPrior, Regression
 
 # How far the logarithms of the strength and the order decay, and the radial decay, differ between systems.
-EXPONENT_SPREAD = np.array([1.0, 0.5, 1.0])
+EXPONENT_SPREAD = np.array([1.3, 0.75, 1.0])
+# The median smoothness of real systems, where the start has none, and how far its logarithm differs between them.
+USUAL_SMOOTHNESS, SMOOTHNESS_SPREAD = 0.37, 1.2
 # The same for the entries of the logarithm of a species covariance.
 SPECIES_SPREAD = 0.7
 # Four digits are more than the data tell, and print well.
@@ -60,17 +62,20 @@ def with_decay_prior(prior: PriorLike, learned: DecayPrior) -> PriorLike:
 
 
 class DecayFamily:
-    """The decay priors around a starting one. Steps count in standard deviations: three exponents, then species."""
+    """The decay priors around a starting one.
+
+    Steps count in standard deviations: three exponents, the smoothness, and then the species.
+    """
 
     def __init__(self, tables: ClusterTables, start: DecayPrior) -> None:
         self._start = start
         self._build = get_decay_covariance(tables)
-        self._sizes = [len(EXPONENT_SPREAD)] + [n_distortions(len(species)) for species in self._build.sublattices]
+        self._sizes = [len(EXPONENT_SPREAD) + 1] + [n_distortions(len(species)) for species in self._build.sublattices]
         self.n_hyperparameters = sum(self._sizes)
 
     def covariance(self, steps: Array) -> Covariance:
         """C at these steps from the start."""
-        return self._build(self._exponents(steps), self._species_covariances(steps))
+        return self._build(self._exponents(steps), self._smoothness(steps), self._species_covariances(steps))
 
     def prior(self, steps: Array) -> DecayPrior:
         """The prior at these steps from the start, with rounded exponents."""
@@ -79,6 +84,7 @@ class DecayFamily:
             _rounded(np.exp(log_strength)),
             order_decay=_rounded(np.exp(log_order_decay)),
             radial_decay=_rounded(radial_decay),
+            smoothness=_rounded(self._smoothness(steps)),
             species_covariances=self._species_covariances(steps),
         )
 
@@ -87,6 +93,10 @@ class DecayFamily:
         # Interactions do not grow with distance.
         exponents[2] = max(exponents[2], 0)
         return exponents
+
+    def _smoothness(self, steps: Array) -> float:
+        centre = self._start.smoothness or USUAL_SMOOTHNESS
+        return centre * float(np.exp(SMOOTHNESS_SPREAD * steps[len(EXPONENT_SPREAD)]))
 
     def _species_covariances(self, steps: Array) -> dict[tuple[str, ...], Array]:
         given = dict(self._start.species_covariances)

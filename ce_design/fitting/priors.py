@@ -81,11 +81,15 @@ class DecayPrior(Prior):
         The factor on the width for each site beyond two.
     radial_decay
         The power of the radius with which the width falls.
+    smoothness
+        Strain and electrostatics make pair ECIs change smoothly with distance, so that near shells tell of far ones.
+        This adds such a part to the pairs, with this width at the nearest one, as a share of ``strength``. A fit
+        learns it. By default there is none.
     species_covariances
         Which differences between species matter, such as large against small atoms; a fit learns them. For a
         sublattice of M ≥ 3 species, in icet's order, the (M − 1) × (M − 1) covariance of its point functions, as a
         mapping or as pairs. An orbit's parameters then covary as the product of these over its sites. By default
-        each is the identity, and Λ is diagonal.
+        each is the identity, and Λ is then diagonal but for ``smoothness``.
 
     Examples
     --------
@@ -101,6 +105,7 @@ class DecayPrior(Prior):
     _: KW_ONLY
     order_decay: float = 0.27
     radial_decay: float = 2.4
+    smoothness: float = 0.0
     species_covariances: Any = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
@@ -108,6 +113,8 @@ class DecayPrior(Prior):
         check_positive(self.order_decay, 'order_decay')
         if self.radial_decay != 0:
             check_positive(self.radial_decay, 'radial_decay')
+        if self.smoothness != 0:
+            check_positive(self.smoothness, 'smoothness')
         given = self.species_covariances
         pairs = given.items() if isinstance(given, Mapping) else given
         object.__setattr__(self, 'species_covariances', tuple(_freeze_covariance(*pair) for pair in pairs))
@@ -116,10 +123,12 @@ class DecayPrior(Prior):
         tables = get_cluster_tables(cluster_space)
         covariance = self._covariance(tables).toarray()
         matrix = np.diag(np.where(tables.orders < 2, FREE, 0))
-        for terms in tables.terms:
-            if terms.clusters.shape[1] > 1:
-                own = slice(terms.columns.min(), terms.columns.max() + 1)
-                matrix[own, own] = np.linalg.inv(covariance[own, own])
+        # Parameters covary only within an orbit, or among the pairs.
+        groups = np.where((tables.orders == 2) & (self.smoothness > 0), -1, tables.orbits)
+        for group in np.unique(groups[tables.orders > 1]):
+            members = np.flatnonzero((groups == group) & (tables.orders > 1))
+            own = np.ix_(members, members)
+            matrix[own] = np.linalg.inv(covariance[own])
         return (matrix + matrix.T) / 2
 
     @property
@@ -128,7 +137,7 @@ class DecayPrior(Prior):
         return np.array([np.log(self.strength), np.log(self.order_decay), self.radial_decay])
 
     def _covariance(self, tables: ClusterTables) -> Covariance:
-        return get_decay_covariance(tables)(self.exponents, dict(self.species_covariances))
+        return get_decay_covariance(tables)(self.exponents, self.smoothness, dict(self.species_covariances))
 
 
 @dataclass(frozen=True)

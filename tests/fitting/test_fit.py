@@ -7,16 +7,25 @@ from systems import adsorbates, icet_vectors, paper, slab, small_pool, ternary
 from trainstation import Optimizer
 
 import ce_design as cd
-from ce_design.fitting.learning import EXPONENT_SPREAD
+from ce_design.fitting.learning import EXPONENT_SPREAD, SMOOTHNESS_SPREAD, USUAL_SMOOTHNESS
 from ce_design.fitting.units import Quantity
 
 SIGMA = 0.002
+# The numbers that a fit learns on a binary, before the data: the exponents and the logarithm of the smoothness.
+START = np.array([*cd.DecayPrior().exponents, np.log(USUAL_SMOOTHNESS)])
+SPREAD = np.array([*EXPONENT_SPREAD, SMOOTHNESS_SPREAD])
+
+
+def prior_with(numbers):
+    strength, order_decay, _, smoothness = np.exp(numbers)
+    return cd.DecayPrior(strength, order_decay=order_decay, radial_decay=numbers[2], smoothness=smoothness)
 
 
 def synthetic(cs, structures, seed=0, prior=None):
     """Values drawn from the model itself, on top of large reference energies."""
-    rng, precision = np.random.default_rng(seed), (prior or cd.DecayPrior()).get_matrix(cs).diagonal()
-    parameters = np.where(precision < 1e-6, -3.0, SIGMA * rng.normal(size=len(cs)) / np.sqrt(precision))
+    rng, precision = np.random.default_rng(seed), (prior or cd.DecayPrior()).get_matrix(cs)
+    draw = np.linalg.solve(np.linalg.cholesky(precision).T, rng.normal(size=len(cs)))
+    parameters = np.where(precision.diagonal() < 1e-6, -3.0, SIGMA * draw)
     return cd.get_cluster_vectors(cs, structures) @ parameters + rng.normal(0, SIGMA, len(structures))
 
 
@@ -63,21 +72,18 @@ def test_the_learned_prior_maximises_the_marginal_likelihood(coupled):
     wrap = (lambda base: cd.CoupledPrior([[2, 3]], 3.0, base)) if coupled else (lambda base: base)
 
     def deviance(exponents):
-        base = cd.DecayPrior(np.exp(exponents[0]), order_decay=np.exp(exponents[1]), radial_decay=exponents[2])
+        base = prior_with(exponents)
         rows = contrasts.T @ vectors[:, 3:]
         covariance = rows @ np.linalg.inv(wrap(base).get_matrix(cs)[3:, 3:]) @ rows.T + np.eye(len(rows))
         misfit = values @ contrasts @ np.linalg.solve(covariance, contrasts.T @ values)
         return (
-            len(rows) * np.log(misfit)
-            + np.linalg.slogdet(covariance)[1]
-            + np.sum(((exponents - start) / EXPONENT_SPREAD) ** 2)
+            len(rows) * np.log(misfit) + np.linalg.slogdet(covariance)[1] + np.sum(((exponents - START) / SPREAD) ** 2)
         )
 
-    start = cd.DecayPrior().exponents
     learned = cd.fit_cluster_expansion(cs, structures, values, prior=wrap(cd.DecayPrior())).prior
-    np.testing.assert_allclose(
-        (learned.base if coupled else learned).exponents, minimize(deviance, start, method='Nelder-Mead').x, atol=0.02
-    )
+    base = learned.base if coupled else learned
+    best = minimize(deviance, START, method='Nelder-Mead').x
+    np.testing.assert_allclose([*base.exponents, np.log(base.smoothness)], best, atol=0.02)
 
 
 def test_sigma_and_intervals_are_calibrated(cs):
@@ -147,8 +153,7 @@ def test_few_structures_give_honest_intervals_when_the_prior_is_uncertain():
     cs = cd.propose_cluster_space(ternary().primitive_structure, ['Ag', 'Au', 'Pd'], max_parameters=80)
     pool, rng, scores = cd.sample_candidates(cs, 120, range(4, 13), random_seed=0), np.random.default_rng(0), []
     for seed in range(60):
-        exponents = cd.DecayPrior().exponents + EXPONENT_SPREAD * np.clip(rng.normal(size=3), -2, 2)
-        truth = cd.DecayPrior(np.exp(exponents[0]), order_decay=np.exp(exponents[1]), radial_decay=exponents[2])
+        truth = prior_with(START + SPREAD * np.clip(rng.normal(size=4), -2, 2))
         values = synthetic(cs, pool, seed, truth)
         mean, deviation = cd.fit_cluster_expansion(cs, pool[:20], values[:20], min_distance={}).predict(pool[20:])
         scores.append((mean - values[20:]) / deviation)
