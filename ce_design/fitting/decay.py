@@ -15,8 +15,9 @@ from ce_design.linear_model.covariance import Covariance
 
 SpeciesCovariances = Mapping[tuple[str, ...], Array]
 
-# This share of each orbit's covariance ignores the species, so that Λ exists however lopsided they are.
-EVEN_SHARE = 1e-7
+# This share of each orbit's covariance ignores the species covariances. As a product over three or four sites they
+# would all but rule out some interactions, and the error bars of alloys with many species would be too small.
+EVEN_SHARE = 0.25
 
 
 class DecayCovariance:

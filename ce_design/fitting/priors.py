@@ -88,8 +88,8 @@ class DecayPrior(Prior):
     species_covariances
         Which differences between species matter, such as large against small atoms; a fit learns them. For a
         sublattice of M ≥ 3 species, in icet's order, the (M − 1) × (M − 1) covariance of its point functions, as a
-        mapping or as pairs. An orbit's parameters then covary as the product of these over its sites. By default
-        each is the identity, and Λ is then diagonal but for ``smoothness``.
+        mapping or as pairs. Three quarters of an orbit's covariance is the product of these over its sites.
+        By default each is the identity, and Λ is then diagonal but for ``smoothness``.
 
     Examples
     --------
