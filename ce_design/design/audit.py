@@ -21,9 +21,9 @@ from ce_design.fitting.fitted import Fit
 from ce_design.fitting.width.verdict import CutoffVerdict
 from ce_design.lattice.equivalence import first_equivalents
 from ce_design.lattice.pool import StructurePool
+from ce_design.linear_model.bayes.regression import FREE
 from ce_design.linear_model.factors import compress, squared_norms
 from ce_design.linear_model.hashing import hash_rows
-from ce_design.linear_model.regression import FREE
 from ce_design.linear_model.tau import LEAK_TOLERANCE, Information, Objective
 from ce_design.linear_model.updates import TrackedRows
 from ce_design.search.problem import RowPool, largest

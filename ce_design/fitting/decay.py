@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, Terms
 from ce_design.fitting.smooth_pairs import SmoothPairs
-from ce_design.linear_model.covariance import Covariance
+from ce_design.linear_model.bayes.covariance import Covariance
 
 SpeciesCovariances = Mapping[tuple[str, ...], Array]
 

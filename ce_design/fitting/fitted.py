@@ -33,7 +33,7 @@ from ce_design.fitting.width.compact import WideModel, compact_expansion, weigh_
 from ce_design.fitting.width.lookalikes import make_lookalikes
 from ce_design.fitting.width.verdict import CutoffVerdict, judge_cutoffs, wider_space
 from ce_design.lattice.pool import StructurePool
-from ce_design.linear_model.posterior_average import AveragedPosterior
+from ce_design.linear_model.bayes.posterior_average import AveragedPosterior
 
 # Gaussian noise gives an outlier in this share of data sets.
 FALSE_ALARMS = 0.05

@@ -9,10 +9,10 @@ from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.fitting.decay import distort, get_decay_covariance, n_distortions
 from ce_design.fitting.priors import CoupledPrior, DecayPrior, PriorLike, resolve_prior
-from ce_design.linear_model.covariance import Covariance
-from ce_design.linear_model.evidence import PriorFamily, can_learn, learn
-from ce_design.linear_model.posterior_average import AveragedPosterior
-from ce_design.linear_model.regression import GaussianPrior, Regression
+from ce_design.linear_model.bayes.covariance import Covariance
+from ce_design.linear_model.bayes.evidence import PriorFamily, can_learn, learn
+from ce_design.linear_model.bayes.posterior_average import AveragedPosterior
+from ce_design.linear_model.bayes.regression import GaussianPrior, Regression
 
 # How far the logarithms of the strength and the order decay, and the radial decay, differ between systems.
 EXPONENT_SPREAD = np.array([1.3, 0.75, 1.0])

@@ -18,8 +18,8 @@ from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count, check_positive, check_semidefinite
 from ce_design.adapters.cluster_tables import ClusterTables, Terms, get_cluster_tables
 from ce_design.fitting.decay import get_decay_covariance
-from ce_design.linear_model.covariance import Covariance
-from ce_design.linear_model.regression import FREE
+from ce_design.linear_model.bayes.covariance import Covariance
+from ce_design.linear_model.bayes.regression import FREE
 
 # Sites lie in one layer, and two clusters have the same distances, if they agree to this many decimals.
 LAYER_DECIMALS = 3

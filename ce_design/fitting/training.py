@@ -20,8 +20,8 @@ from ce_design.fitting.units import Quantity, check_convention, per_site, split_
 from ce_design.fitting.values import Result, evaluate_entries, structure_entries
 from ce_design.lattice.equivalence import ID_KEY, first_equivalents
 from ce_design.lattice.pool import StructurePool
+from ce_design.linear_model.bayes.regression import Contrasts, Kernel, Regression
 from ce_design.linear_model.hashing import hash_rows
-from ce_design.linear_model.regression import Contrasts, Kernel, Regression
 
 # Another normalisation is suspected if it makes the values this many times less surprising, with this many to spare.
 MIX_UP_RATIO, MIX_UP_SPARE = 5, 8

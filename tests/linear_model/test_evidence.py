@@ -7,10 +7,10 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 from scipy.stats import multivariate_normal, norm
 
-from ce_design.linear_model.covariance import Covariance
-from ce_design.linear_model.evidence import PriorFamily, fisher_information, learn, log_evidence
-from ce_design.linear_model.posterior_average import AveragedPosterior
-from ce_design.linear_model.regression import GaussianPrior, Regression
+from ce_design.linear_model.bayes.covariance import Covariance
+from ce_design.linear_model.bayes.evidence import PriorFamily, fisher_information, learn, log_evidence
+from ce_design.linear_model.bayes.posterior_average import AveragedPosterior
+from ce_design.linear_model.bayes.regression import GaussianPrior, Regression
 
 N_PARAMETERS = 200
 RNG = np.random.default_rng(0)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ce_design.linear_model.regression import GaussianPrior, Regression
+from ce_design.linear_model.bayes.regression import GaussianPrior, Regression
 
 
 @given(st.integers(4, 30), st.integers(4, 12), st.integers(0, 3), st.integers(0, 3), st.integers(0, 99))

@@ -12,10 +12,10 @@ from ce_design.fitting.learning import infer
 from ce_design.fitting.priors import DecayPrior
 from ce_design.lattice.equivalence import structure_keys
 from ce_design.lattice.pool import StructurePool
-from ce_design.linear_model.covariance import Covariance
-from ce_design.linear_model.evidence import can_learn, log_evidence
-from ce_design.linear_model.posterior_average import AveragedPosterior
-from ce_design.linear_model.regression import Kernel, Regression
+from ce_design.linear_model.bayes.covariance import Covariance
+from ce_design.linear_model.bayes.evidence import can_learn, log_evidence
+from ce_design.linear_model.bayes.posterior_average import AveragedPosterior
+from ce_design.linear_model.bayes.regression import Kernel, Regression
 
 # A value is wild if the others miss it by this many times the median size of all mixing energies. Potentials give
 # such values where they collapse.

@@ -12,10 +12,10 @@ from scipy.sparse import csr_array
 
 from ce_design._support.arrays import Array
 from ce_design.fitting.surrogates.expansion import Expansion
-from ce_design.linear_model.covariance import Covariance
-from ce_design.linear_model.evidence import PriorFamily, learn
-from ce_design.linear_model.posterior_average import AveragedPosterior
-from ce_design.linear_model.regression import ROUNDING, GaussianPrior, Regression
+from ce_design.linear_model.bayes.covariance import Covariance
+from ce_design.linear_model.bayes.evidence import PriorFamily, learn
+from ce_design.linear_model.bayes.posterior_average import AveragedPosterior
+from ce_design.linear_model.bayes.regression import ROUNDING, GaussianPrior, Regression
 
 # The width of b: mixing energies are about ten times the noise σ. Its logarithm differs this much between systems.
 SIGNAL = 10.0

@@ -16,9 +16,9 @@ from ce_design.fitting.surrogates.expansion import Expansion
 from ce_design.fitting.surrogates.model import CorrectedSurrogate, follow_shape, widen_covariance
 from ce_design.fitting.surrogates.surrogate import Surrogate, get_expansion
 from ce_design.fitting.training import FitData
-from ce_design.linear_model.evidence import PriorFamily, can_learn
-from ce_design.linear_model.posterior_average import AveragedPosterior
-from ce_design.linear_model.regression import Regression
+from ce_design.linear_model.bayes.evidence import PriorFamily, can_learn
+from ce_design.linear_model.bayes.posterior_average import AveragedPosterior
+from ce_design.linear_model.bayes.regression import Regression
 
 # The verdict is clear at odds of 9 to 1.
 CLEAR = 0.9

@@ -10,7 +10,7 @@ from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.fitting.phases.keep_ground_states import Freedom, HullKeeper
 from ce_design.fitting.units import Quantity
-from ce_design.linear_model.posterior_average import AveragedPosterior
+from ce_design.linear_model.bayes.posterior_average import AveragedPosterior
 
 # Added to the diagonal of D, as a share of its largest entry, so that parameters which the domain cannot tell
 # apart still have a solution. Rounding leaves about a thousandth of this.

@@ -17,7 +17,7 @@ from ce_design.fitting.training import FitData
 from ce_design.fitting.units import Quantity
 from ce_design.fitting.width.compact import WideModel
 from ce_design.lattice.pool import StructurePool
-from ce_design.linear_model.evidence import can_learn
+from ce_design.linear_model.bayes.evidence import can_learn
 
 # Odds of 20 to 1, which Kass and Raftery (1995) call strong evidence.
 STRONG_GAIN = 3.0

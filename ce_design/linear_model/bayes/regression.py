@@ -13,7 +13,7 @@ from scipy.sparse import block_diag, csr_array
 from scipy.sparse.csgraph import connected_components
 
 from ce_design._support.arrays import Array
-from ce_design.linear_model.covariance import Covariance
+from ce_design.linear_model.bayes.covariance import Covariance
 
 # The precision that stands for "the prior says nothing" in a matrix Λ. Anything up to ten times this is free.
 FREE = 1e-8

@@ -12,9 +12,9 @@ from scipy.special import logsumexp, ndtri, softmax
 from scipy.stats.qmc import Sobol
 
 from ce_design._support.arrays import Array
-from ce_design.linear_model.covariance import Covariance
-from ce_design.linear_model.evidence import PriorFamily, can_learn, fisher_information, log_evidence
-from ce_design.linear_model.regression import FREE, Kernel, Regression
+from ce_design.linear_model.bayes.covariance import Covariance
+from ce_design.linear_model.bayes.evidence import PriorFamily, can_learn, fisher_information, log_evidence
+from ce_design.linear_model.bayes.regression import FREE, Kernel, Regression
 
 # Pairs of opposite draws of the hyperparameters. Sixteen times as many change a deviation by about 2%.
 N_PAIRS = 16

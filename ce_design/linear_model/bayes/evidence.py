@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from scipy.special import gammaln
 
 from ce_design._support.arrays import Array
-from ce_design.linear_model.covariance import Covariance
-from ce_design.linear_model.regression import Kernel, Regression
+from ce_design.linear_model.bayes.covariance import Covariance
+from ce_design.linear_model.bayes.regression import Kernel, Regression
 
 # A hyperparameter stays within this many of its standard deviations.
 REACH = 4.0
