@@ -72,7 +72,7 @@ def test_the_default_is_diagonal(cs):
 
 @pytest.mark.parametrize('system', [ternary, sublattices, adsorbates, merged])
 def test_a_species_covariance_can_make_two_species_alike(system):
-    """If only the contrast of the last species with the others counts, swapping the first two leaves only the even share."""
+    """If only the contrast of the last species counts, swapping the first two leaves just the even share."""
     cs = system()
     maps = max(cs.species_maps, key=len)
     numbers = sorted(maps, key=maps.get)
