@@ -10,7 +10,7 @@ from ce_design.adapters.cluster_tables import get_cluster_tables
 from ce_design.adapters.structures import Structures
 from ce_design.candidates.distances import MinDistance
 from ce_design.fitting.fitted import Fit
-from ce_design.fitting.learning import infer
+from ce_design.fitting.learning import infer, learned_prior
 from ce_design.fitting.priors import DecayPrior, PriorLike
 from ce_design.fitting.surrogates.surrogate import Surrogate
 from ce_design.fitting.surrogates.trust import add_surrogate
@@ -83,8 +83,9 @@ def fit_cluster_expansion(
     tables = get_cluster_tables(cluster_space)
     data = gather(tables, structures, values, per=per, quantity=quantity, weights=weights, min_distance=min_distance)
     with one_thread():
-        learned, posterior = infer(cluster_space, prior, *data.scaled(data.vectors), learn_prior)
+        posterior = infer(cluster_space, prior, *data.scaled(data.vectors), learn_prior)
         warn_of_mix_up(data, posterior.regression)
         if surrogate is not None:
-            learned, posterior = add_surrogate(cluster_space, surrogate, data, prior, (learned, posterior), learn_prior)
+            posterior = add_surrogate(cluster_space, surrogate, data, prior, posterior, learn_prior)
+        learned = learned_prior(cluster_space, prior, posterior.learned_steps)
     return Fit(cluster_space, data, learned, posterior, surrogate)

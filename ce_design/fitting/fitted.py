@@ -123,6 +123,13 @@ class Fit(Report):
         return self._posterior.log_evidence
 
     @cached_property
+    def effective_weights(self) -> Array:
+        """The weight that each structure has in the parameters: its own, or less as its value seems to stray."""
+        weights = self.weights.astype(float)
+        weights[self._used] *= self._posterior.shares[self._data.row_of]
+        return read_only(weights)
+
+    @cached_property
     def trust(self) -> SurrogateTrust | None:
         """How far the fit trusts its surrogate; None if it has none."""
         return None if self.surrogate is None else judge_trust(self._posterior)
@@ -371,13 +378,14 @@ class Fit(Report):
         Returns
         -------
         pandas.DataFrame
-            One row per structure, with its value, its leave-one-out residual and whether it is an outlier.
+            One row per structure, with its value, weights and leave-one-out residual, and whether it is an outlier.
         """
         return pd.DataFrame({
             'label': self.labels,
             'formula': [self._tables.lattice.formula(structure) for structure in self.structures],
             'value': self._renormalise(self.values, self.structures, per),
             'weight': self.weights,
+            'effective_weight': self.effective_weights,
             'loo_residual': self._renormalise(self.loo_residuals, self.structures, per),
             'outlier': np.isin(np.arange(len(self.values)), self.outliers),
         })  # fmt: skip
@@ -438,4 +446,6 @@ class Fit(Report):
         return 'unknown, with so few structures' if np.isnan(error) else self.quantity.format(error)
 
     def _table(self) -> pd.DataFrame:
-        return self.to_dataframe().iloc[self.outliers][['label', 'formula', 'value', 'loo_residual']]
+        return self.to_dataframe().iloc[self.outliers][
+            ['label', 'formula', 'value', 'loo_residual', 'effective_weight']
+        ]

@@ -20,45 +20,46 @@ EXPONENT_SPREAD = np.array([1.3, 0.75, 1.0])
 USUAL_SMOOTHNESS, SMOOTHNESS_SPREAD = 0.37, 1.2
 # The same for the entries of the logarithm of a species covariance.
 SPECIES_SPREAD = 0.7
-# Four digits are more than the data tell, and print well.
-DIGITS = 4
 
 
 def infer(
     cluster_space: ClusterSpace, prior: PriorLike, rows: Array, values: Array, learn_prior: bool = True
-) -> tuple[PriorLike, AveragedPosterior]:
-    """The most probable prior and the posterior, for rows and values that are scaled to equal noise."""
+) -> AveragedPosterior:
+    """The posterior, for rows and values that are scaled to equal noise."""
     tables = get_cluster_tables(cluster_space)
     start = find_decay_prior(prior)
     if start is None:
         precision = resolve_prior(cluster_space, prior)
         fixed = GaussianPrior.from_precision(np.zeros((len(tables), len(tables))) if precision is None else precision)
-        return prior, AveragedPosterior(Regression(rows, values, fixed))
+        return AveragedPosterior(Regression(rows, values, fixed))
 
     ties = prior._ties(tables) if isinstance(prior, CoupledPrior) else np.zeros((0, len(tables)))
     free = np.equal.outer(np.arange(len(tables)), np.flatnonzero(tables.orders < 2)).astype(float)
     regression = Regression(rows, values, GaussianPrior(start._covariance(tables), free, ties))
     if not learn_prior or not can_learn(regression):
-        return prior, AveragedPosterior(regression)
+        return AveragedPosterior(regression)
 
     decays = DecayFamily(tables, start)
     family = PriorFamily(decays.covariance, decays.n_hyperparameters)
     steps = learn(regression, family)
-    learned = decays.prior(steps)
-    regression = Regression(rows, values, GaussianPrior(learned._covariance(tables), free, ties))
-    posterior = AveragedPosterior(regression, family, steps)
-    return with_decay_prior(prior, learned), posterior
+    return AveragedPosterior(
+        Regression(rows, values, GaussianPrior(family.covariance(steps), free, ties)), family, steps
+    )
+
+
+def learned_prior(cluster_space: ClusterSpace, prior: PriorLike, steps: Array) -> PriorLike:
+    """A prior with its decay prior moved by some steps; with none, as it is."""
+    start = find_decay_prior(prior)
+    if start is None or not len(steps):
+        return prior
+    learned = DecayFamily(get_cluster_tables(cluster_space), start).prior(steps)
+    return replace(prior, base=learned) if isinstance(prior, CoupledPrior) else learned
 
 
 def find_decay_prior(prior: PriorLike) -> DecayPrior | None:
     """The part of a prior that a fit learns. A subclass may give any matrix, so only the class itself counts."""
     base = prior.base if type(prior) is CoupledPrior else prior
     return base if type(base) is DecayPrior else None
-
-
-def with_decay_prior(prior: PriorLike, learned: DecayPrior) -> PriorLike:
-    """A prior with that part replaced."""
-    return replace(prior, base=learned) if isinstance(prior, CoupledPrior) else learned
 
 
 class DecayFamily:
@@ -78,13 +79,13 @@ class DecayFamily:
         return self._build(self._exponents(steps), self._smoothness(steps), self._species_covariances(steps))
 
     def prior(self, steps: Array) -> DecayPrior:
-        """The prior at these steps from the start, with rounded exponents."""
+        """The prior at these steps from the start."""
         log_strength, log_order_decay, radial_decay = self._exponents(steps)
         return DecayPrior(
-            _rounded(np.exp(log_strength)),
-            order_decay=_rounded(np.exp(log_order_decay)),
-            radial_decay=_rounded(radial_decay),
-            smoothness=_rounded(self._smoothness(steps)),
+            float(np.exp(log_strength)),
+            order_decay=float(np.exp(log_order_decay)),
+            radial_decay=float(radial_decay),
+            smoothness=self._smoothness(steps),
             species_covariances=self._species_covariances(steps),
         )
 
@@ -105,7 +106,3 @@ class DecayFamily:
             species: distort(np.array(given.get(species, np.eye(len(species) - 1))), own)
             for species, own in zip(self._build.sublattices, own_steps)
         }
-
-
-def _rounded(value: float) -> float:
-    return float(f'{value:.{DIGITS}g}')

@@ -65,7 +65,7 @@ class Prior(ABC):
         return type(self).__name__
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class DecayPrior(Prior):
     """Interactions fade with the order and the size of a cluster.
 
@@ -106,7 +106,7 @@ class DecayPrior(Prior):
     order_decay: float = 0.27
     radial_decay: float = 2.4
     smoothness: float = 0.0
-    species_covariances: Any = field(default=(), repr=False)
+    species_covariances: Any = ()
 
     def __post_init__(self) -> None:
         check_positive(self.strength, 'strength')
@@ -118,6 +118,12 @@ class DecayPrior(Prior):
         given = self.species_covariances
         pairs = given.items() if isinstance(given, Mapping) else given
         object.__setattr__(self, 'species_covariances', tuple(_freeze_covariance(*pair) for pair in pairs))
+
+    def __repr__(self) -> str:
+        names = ['strength', 'order_decay', 'radial_decay'] + ['smoothness'] * (self.smoothness > 0)
+        # Four digits are more than the data tell.
+        numbers = (f'{name}={float(f"{getattr(self, name):.4g}")}' for name in names)
+        return f'{type(self).__name__}({", ".join(numbers)})'
 
     def get_matrix(self, cluster_space: ClusterSpace) -> Array:
         tables = get_cluster_tables(cluster_space)

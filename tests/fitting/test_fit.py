@@ -68,8 +68,11 @@ def test_weights_and_leave_one_out_against_refitting():
 def test_the_learned_prior_maximises_the_marginal_likelihood(coupled):
     cs, structures = slab(), cd.enumerate_candidates(slab(), 3)[::4]
     values, vectors = synthetic(cs, structures, prior=cd.DecayPrior(60)), icet_vectors(slab(), structures)
-    contrasts = np.linalg.svd(vectors[:, :3])[0][:, 3:]
     wrap = (lambda base: cd.CoupledPrior([[2, 3]], 3.0, base)) if coupled else (lambda base: base)
+    fit = cd.fit_cluster_expansion(cs, structures, values, prior=wrap(cd.DecayPrior()))
+    roots = np.sqrt(fit.effective_weights)
+    values, vectors = values * roots, vectors * roots[:, None]
+    contrasts = np.linalg.svd(vectors[:, :3])[0][:, 3:]
 
     def deviance(exponents):
         base = prior_with(exponents)
@@ -80,8 +83,7 @@ def test_the_learned_prior_maximises_the_marginal_likelihood(coupled):
             len(rows) * np.log(misfit) + np.linalg.slogdet(covariance)[1] + np.sum(((exponents - START) / SPREAD) ** 2)
         )
 
-    learned = cd.fit_cluster_expansion(cs, structures, values, prior=wrap(cd.DecayPrior())).prior
-    base = learned.base if coupled else learned
+    base = fit.prior.base if coupled else fit.prior
     best = minimize(deviance, START, method='Nelder-Mead').x
     np.testing.assert_allclose([*base.exponents, np.log(base.smoothness)], best, atol=0.02)
 
@@ -175,7 +177,9 @@ def test_one_covariance_serves_predictions_draws_and_targets(cs):
 def test_the_learned_prior_gives_the_same_fit_again(cs):
     pool = small_pool(cs)[::2]
     fit = cd.fit_cluster_expansion(cs, pool, synthetic(cs, pool))
-    again = cd.fit_cluster_expansion(cs, pool, fit.values, prior=fit.prior.get_matrix(cs))
+    again = cd.fit_cluster_expansion(
+        cs, pool, fit.values, prior=fit.prior.get_matrix(cs), weights=fit.effective_weights
+    )
     np.testing.assert_allclose(again.parameters, fit.parameters, atol=1e-9)
 
 
@@ -246,3 +250,17 @@ def test_a_structure_calculated_twice_does_not_shrink_the_errors(cs):
     weighted = cd.fit_cluster_expansion(cs, pool, values, weights=[2] * 10 + [1] * (len(pool) - 10))
     assert twice.sigma == pytest.approx(weighted.sigma, rel=1e-3)
     np.testing.assert_allclose(twice.loo_residuals[-10:], weighted.loo_residuals[:10], atol=1e-3 * SIGMA)
+
+
+@pytest.mark.parametrize('size', [15, 1e4])
+def test_stray_values_hardly_bend_the_fit(cs, size):
+    pool = cd.sample_candidates(cs, 160, range(2, 13), random_seed=0)
+    values = synthetic(cs, pool)
+    spoiled = values[:100].copy()
+    spoiled[[40, 70]] += [size * SIGMA, -2 * size * SIGMA]
+    fit = cd.fit_cluster_expansion(cs, pool[:100], spoiled, min_distance={})
+    without = cd.fit_cluster_expansion(cs, pool[:100], spoiled, weights=spoiled == values[:100], min_distance={})
+    assert np.std(fit.predict(pool[100:])[0] - without.predict(pool[100:])[0]) < 0.15 * SIGMA
+    assert fit.effective_weights[[40, 70]].max() < 0.05 and np.median(fit.effective_weights) > 0.9
+    assert fit.outliers[0] == 70 and fit.sigma > 2 * without.sigma
+    np.testing.assert_allclose(fit.loo_residuals[[40, 70]], without.loo_residuals[[40, 70]], atol=0.3 * SIGMA)

@@ -66,7 +66,7 @@ def expand(cluster_space: ClusterSpace, pool: StructurePool, values: Array) -> E
     kept = np.arange(len(pool))
     with one_thread():
         for n_passes in range(1, MOST_PASSES + 1):
-            posterior = infer(cluster_space, DecayPrior(), vectors[kept], values[kept])[1]
+            posterior = infer(cluster_space, DecayPrior(), vectors[kept], values[kept])
             regression = posterior.regression
             if not can_learn(regression):
                 return None

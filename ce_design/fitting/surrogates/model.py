@@ -74,11 +74,6 @@ class CorrectedSurrogate:
         The priors that v may have.
     expansion, residuals
         The surrogate, and its r for each row, scaled as the row is.
-
-    Attributes
-    ----------
-    steps
-        The most probable hyperparameters of ``correction``.
     """
 
     def __init__(self, plain: Regression, correction: PriorFamily, expansion: Expansion, residuals: Array) -> None:
@@ -91,8 +86,12 @@ class CorrectedSurrogate:
 
         family = PriorFamily(self._covariance, correction.n_hyperparameters + 1)
         steps = learn(self._regress(np.zeros(family.n_hyperparameters)), family)
-        self.steps = steps[:-1]
         self.posterior = AveragedPosterior(self._regress(steps), family, steps)
+
+    @property
+    def steps(self) -> Array:
+        """The most probable hyperparameters of the correction."""
+        return self.posterior.learned_steps[:-1]
 
     @cached_property
     def parameters(self) -> Array:
@@ -118,10 +117,11 @@ class CorrectedSurrogate:
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Each row's residual from the exported model of a fit without it, and the variance of that residual."""
-        regression = self.posterior.regression
+        regression = self.posterior.estimate.regression
         residuals, variances = self.posterior.leave_one_out()
         unexported = self._columns.rows - self._plain.rows @ self._columns.export
-        shifts = regression.rows @ regression.unit_covariance()[:, self._size :] * residuals[:, None]
+        shifts = regression.rows @ regression.unit_covariance()[:, self._size :]
+        shifts *= (np.sqrt(self.posterior.shares) * residuals)[:, None]
         residuals = residuals + np.sum(unexported * (regression.parameters[self._size :] - shifts), axis=1)
         # The column of the empty cluster is 1 before a row is scaled by the root of its weight.
         weights = self._plain.rows[:, 0] ** 2

@@ -10,7 +10,7 @@ from scipy.special import expit
 from ce_design._support.arrays import Array
 from ce_design._support.reports import Report, format_number
 from ce_design.adapters.cluster_tables import get_cluster_tables
-from ce_design.fitting.learning import DecayFamily, find_decay_prior, with_decay_prior
+from ce_design.fitting.learning import DecayFamily, find_decay_prior
 from ce_design.fitting.priors import PriorLike
 from ce_design.fitting.surrogates.expansion import Expansion
 from ce_design.fitting.surrogates.model import CorrectedSurrogate, follow_shape, widen_covariance
@@ -66,17 +66,28 @@ class SurrogateTrust(Report):
 class SurrogatePosterior(AveragedPosterior):
     """The mixture of the posteriors without a surrogate and with it. ``regression`` is the one without."""
 
-    def __init__(self, plain: AveragedPosterior, corrected: CorrectedSurrogate, expansion: Expansion) -> None:
+    def __init__(
+        self, plain: AveragedPosterior, corrected: CorrectedSurrogate, expansion: Expansion, priors: PriorFamily
+    ) -> None:
         super().__init__(plain.regression)
         self.probability = float(expit(corrected.posterior.log_evidence - plain.log_evidence))
         self._plain = plain
         self._corrected = corrected
         self._expansion = expansion
-        self.design_covariance = plain.regression.prior.covariance
+        self._priors = priors
 
     @cached_property
     def parameters(self) -> Array:
         return self._mix(self._plain.parameters, self._corrected.parameters)
+
+    @property
+    def shares(self) -> Array:
+        return self._mix(self._plain.shares, self._corrected.posterior.shares)
+
+    @property
+    def learned_steps(self) -> Array:
+        """Those of the likelier model. The fit reports its prior, and further designs assume it."""
+        return self._corrected.steps if self.probability > 0.5 else self._plain.learned_steps
 
     @property
     def log_evidence(self) -> float:
@@ -103,7 +114,8 @@ class SurrogatePosterior(AveragedPosterior):
 
     def unit_covariance(self) -> Array:
         plain = self.regression
-        prior = plain.prior._replace(covariance=widen_covariance(self.design_covariance, self._expansion))
+        covariance = widen_covariance(self._priors.covariance(self.learned_steps), self._expansion)
+        prior = plain.prior._replace(covariance=covariance)
         return Regression(plain.rows, plain.values, prior).unit_covariance()
 
     def judge(self) -> SurrogateTrust:
@@ -120,32 +132,25 @@ def add_surrogate(
     surrogate: Surrogate,
     data: FitData,
     start: PriorLike,
-    plain: tuple[PriorLike, AveragedPosterior],
+    plain: AveragedPosterior,
     learn_prior: bool,
-) -> tuple[PriorLike, AveragedPosterior]:
-    """The prior and the posterior with a surrogate, from those without it. ``start`` is the prior before learning."""
-    prior, posterior = plain
-    regression = posterior.regression
+) -> AveragedPosterior:
+    """The posterior with a surrogate, from that without it. ``start`` is the prior before learning."""
+    regression = plain.regression
     expansion = get_usable_expansion(surrogate, cluster_space, start)
     if expansion is None or not can_learn(regression):
         return plain
 
-    tables = get_cluster_tables(cluster_space)
     decay = find_decay_prior(start) if learn_prior else None
-    decays = None if decay is None else DecayFamily(tables, decay)
-    if decays is None:
-        correction = PriorFamily(lambda _: regression.prior.covariance, 0)
+    if decay is None:
+        priors = correction = PriorFamily(lambda _: regression.prior.covariance, 0)
     else:
-        correction = follow_shape(PriorFamily(decays.covariance, decays.n_hyperparameters), expansion)
+        decays = DecayFamily(get_cluster_tables(cluster_space), decay)
+        priors = PriorFamily(decays.covariance, decays.n_hyperparameters)
+        correction = follow_shape(priors, expansion)
     residuals = data.scaled(expansion.find_residuals(data.structures)[:, None])[0][:, 0]
     corrected = CorrectedSurrogate(regression, correction, expansion, residuals)
-    mixed = SurrogatePosterior(posterior, corrected, expansion)
-    # The fit reports the prior of the likelier model, and further designs assume it.
-    if decays is not None and mixed.probability > 0.5:
-        learned = decays.prior(corrected.steps)
-        mixed.design_covariance = learned._covariance(tables)
-        prior = with_decay_prior(start, learned)
-    return prior, mixed
+    return SurrogatePosterior(plain, corrected, expansion, priors)
 
 
 def get_usable_expansion(surrogate: Surrogate, cluster_space: ClusterSpace, prior: PriorLike) -> Expansion | None:

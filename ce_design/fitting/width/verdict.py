@@ -88,11 +88,11 @@ def judge_cutoffs(
     """Fit with the decay prior within the cutoffs and in all of the wider space; None with too few data."""
     tables = get_cluster_tables(wider)
     rows, values = data.scaled(tables.vectors(data.structures))
-    wide = infer(wider, DecayPrior(), rows, values)[1]
+    wide = infer(wider, DecayPrior(), rows, values)
     if not can_learn(wide.regression):
         return None
     is_inside = _within(wider, cutoffs)
-    narrow = infer(wider, DecayPrior(), rows * is_inside, values)[1]
+    narrow = infer(wider, DecayPrior(), rows * is_inside, values)
 
     # The wide posterior knows more, so it judges both models.
     vectors = tables.vectors(lookalikes)

@@ -61,7 +61,7 @@ def log_evidence(regression: Regression, kernel: Kernel) -> float:
     return float(gammaln(half) - half * np.log(np.pi * kernel.misfit) - log_determinant / 2)
 
 
-def learn(regression: Regression, family: PriorFamily) -> Array:
+def learn(regression: Regression, family: PriorFamily, first_guess: Array | None = None) -> Array:
     """The most probable hyperparameters, given the data of ``regression``."""
 
     def loss(steps: Array) -> tuple[float, Array]:
@@ -70,7 +70,7 @@ def learn(regression: Regression, family: PriorFamily) -> Array:
         slopes = [sparse.data @ by_entry + np.vdot(factor, by_factor) for sparse, factor in family.derivatives(steps)]
         return steps @ steps / 2 - (log_evidence(regression, kernel) - start), steps - slopes
 
-    origin = np.zeros(family.n_hyperparameters)
+    origin = np.zeros(family.n_hyperparameters) if first_guess is None else first_guess
     if not can_learn(regression):
         return origin
     # Measuring from the start keeps the search the same in any unit of the values.

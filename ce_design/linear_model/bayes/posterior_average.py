@@ -15,6 +15,7 @@ from ce_design._support.arrays import Array
 from ce_design.linear_model.bayes.covariance import Covariance
 from ce_design.linear_model.bayes.evidence import PriorFamily, can_learn, fisher_information, log_evidence
 from ce_design.linear_model.bayes.regression import FREE, Kernel, Regression
+from ce_design.linear_model.bayes.strays import Estimate, discount_strays
 
 # Pairs of opposite draws of the hyperparameters. Sixteen times as many change a deviation by about 2%.
 N_PAIRS = 16
@@ -31,8 +32,9 @@ class PriorMixture(NamedTuple):
 
 
 class AveragedPosterior:
-    """The spread about the parameters of a regression, whose prior may be the most probable of a family.
+    """The parameters of a regression and their spread. Its prior may be the most probable of a family.
 
+    With a family, the parameters discount stray values. The spread never does, as unseen values stray as often.
     Everything is worked out on first use, so a fit that is only asked for its parameters stays quick.
     """
 
@@ -41,10 +43,27 @@ class AveragedPosterior:
         self._family = family
         self._steps = steps
 
+    @cached_property
+    def estimate(self) -> Estimate:
+        """The regression that gives the parameters."""
+        if self._family is None or self._steps is None or not can_learn(self.regression):
+            return Estimate(self.regression, np.ones(len(self.regression.rows)), np.zeros(0))
+        return discount_strays(self.regression, self._family, self._steps)
+
     @property
     def parameters(self) -> Array:
         """The estimate of θ."""
-        return self.regression.parameters
+        return self.estimate.regression.parameters
+
+    @property
+    def shares(self) -> Array:
+        """How much of its weight each row keeps in that estimate."""
+        return self.estimate.shares
+
+    @property
+    def learned_steps(self) -> Array:
+        """The hyperparameters of that estimate; none if the prior was fixed."""
+        return self.estimate.steps
 
     @property
     def log_evidence(self) -> float:
@@ -94,7 +113,7 @@ class AveragedPosterior:
         """Each scaled row's residual in a fit without it, and the variance of that residual."""
         regression = self.regression
         noise_variance = regression.noise_variance(regression.kernel)
-        return regression.residuals / regression.slacks, noise_variance / regression.slacks
+        return self.estimate.loo_residuals, noise_variance / regression.slacks
 
     def studentized_residuals(self) -> Array:
         """As :meth:`Regression.studentized_residuals`."""
@@ -102,7 +121,9 @@ class AveragedPosterior:
 
     def unit_covariance(self) -> Array:
         """The M of a design with the same rows and the most probable prior."""
-        return self.regression.unit_covariance()
+        return Regression(
+            self.regression.rows, self.regression.values, self.estimate.regression.prior
+        ).unit_covariance()
 
     def sample(self, n_samples: int, rng: np.random.Generator) -> Array:
         """Gaussian draws with ``covariance`` about the parameters, of shape (n_samples, p)."""

@@ -123,8 +123,16 @@ class Kernel:
 
     def posterior_covariance(self) -> Array:
         """C − CXᵀK⁻¹XC, the covariance about ``mean`` for unit noise."""
-        explained = self.whiten((self.covariance @ self.contrasts.rows.T).T)
+        explained = self._explained()
         return self.covariance.toarray() - explained.T @ explained
+
+    def posterior_variances(self, rows: Array) -> Array:
+        """xMxᵀ for each row x and that covariance M, which is not formed."""
+        prior_variances = np.einsum('ij,ji->i', rows, self.covariance @ rows.T)
+        return prior_variances - np.sum((self._explained() @ rows.T) ** 2, axis=0)
+
+    def _explained(self) -> Array:
+        return self.whiten((self.covariance @ self.contrasts.rows.T).T)
 
 
 class Regression:
@@ -169,7 +177,7 @@ class Regression:
         first = len(self.prior.ties)
         free_leverages = np.einsum('ij,ji->i', self.rows, self.contrasts.free_solver[:, first:])
         centred = self.rows - self.rows @ self.contrasts.free_solver @ self._all_rows
-        leverages = free_leverages + np.sum(centred @ self.kernel.posterior_covariance() * centred, axis=1)
+        leverages = free_leverages + self.kernel.posterior_variances(centred)
         return np.where(free_leverages < 1 - MEASURED, np.maximum(1 - leverages, ROUNDING), np.nan)
 
     def studentized_residuals(self) -> Array:
