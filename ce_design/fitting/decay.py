@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, Terms
-from ce_design.fitting.smooth_pairs import SmoothPairs
+from ce_design.fitting.smooth_pairs import smooth_directions
 from ce_design.linear_model.bayes.covariance import Covariance
 
 SpeciesCovariances = Mapping[tuple[str, ...], Array]
@@ -38,7 +38,7 @@ class DecayCovariance:
     def __init__(self, tables: ClusterTables) -> None:
         self._n_parameters = len(tables)
         self._offsets, self._slopes = _decay_terms(tables)
-        self._smooth_pairs = SmoothPairs(tables, -self._slopes[:, 2], np.exp(2 * self._offsets))
+        self._smooth = smooth_directions(tables, -self._slopes[:, 2], np.exp(2 * self._offsets))
         self.sublattices = [group.symbols for group in tables.lattice.sublattices if len(group.symbols) > 2]
 
         parts = [self._products(tables, terms) for terms in tables.terms if terms.clusters.shape[1] > 1]
@@ -59,7 +59,7 @@ class DecayCovariance:
         sparse = csr_array((entries, self._columns, self._row_starts), shape=(self._n_parameters,) * 2)
         if not smoothness:
             return Covariance.from_sparse(sparse)
-        return Covariance(sparse, np.exp(exponents[0]) * smoothness * self._smooth_pairs(species_covariances))
+        return Covariance(sparse, np.exp(exponents[0]) * smoothness * self._smooth)
 
     def _products(self, tables: ClusterTables, terms: Terms) -> tuple[Array, Array, Array]:
         """The products that sum to an orbit's ρ: the place of each in C, its weight, and where its factors are.

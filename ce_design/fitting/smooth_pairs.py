@@ -1,72 +1,37 @@
 """The part of the pair ECIs that changes smoothly with distance, as strain and electrostatics make it."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
 import numpy as np
 
 from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, Terms
+from ce_design.linear_model.factors import compress
 
 Species = tuple[str, ...]
 
 # The smooth ECIs fall with this power of the distance.
-DECAY = 2.25
+DECAY = 2.0
 # Those at the distances r and r′ have the correlation exp(−|ln r/r′| / this).
-CORRELATION_LENGTH = 0.6
+CORRELATION_LENGTH = 0.35
 # The curve is straight between knots this far apart in ln r, so that any number of orbits needs few numbers.
-KNOT_SPACING = 0.1
+KNOT_SPACING = 0.05
 
 
-class _Bond(NamedTuple):
-    """The pairs between two sublattices: their parameters, and how each depends on the numbers of the curves.
+def smooth_directions(tables: ClusterTables, log_sizes: Array, relative_multiplicities: Array) -> Array:
+    """U, for which UUᵀ is the covariance of the smooth part, with a width of one at the nearest pair.
 
-    ``loadings`` has the shape (parameters, knots, point functions of the first sublattice, those of the second).
+    Each two point functions of two sublattices have one random curve J(r), which all their orbits share. A parameter
+    is its multiplicity times J. The arguments give ln(r/r₁) and m/m₁ for each parameter, against the nearest pair.
     """
-
-    first: Species
-    second: Species
-    columns: Array
-    loadings: Array
-
-
-class SmoothPairs:
-    """Builds U, for which UUᵀ is the covariance of the smooth part, with a width of one at the nearest pair.
-
-    Each two point functions of two sublattices have one random curve J(r), which all their orbits share. A
-    parameter is its multiplicity times J.
-
-    Parameters
-    ----------
-    tables
-        The cluster space.
-    log_sizes, relative_multiplicities
-        For each parameter, ln(r/r₁) and m/m₁, against the nearest pair.
-    """
-
-    def __init__(self, tables: ClusterTables, log_sizes: Array, relative_multiplicities: Array) -> None:
-        self._n_parameters = len(tables)
-        widths = relative_multiplicities * np.exp(-DECAY * log_sizes)
-        entries = _tensor_entries(tables)
-        self._bonds = []
-        for (first, second), tensors in entries.items():
-            columns = np.array(list(tensors))
-            curves = widths[columns, None] * _curve_basis(log_sizes[columns])
-            loadings = np.einsum('ck,cab->ckab', curves, np.array(list(tensors.values())))
-            self._bonds.append(_Bond(first, second, columns, loadings))
-
-    def __call__(self, species_covariances: Mapping[Species, Array]) -> Array:
-        """U, of shape (p, k). A sublattice without a species covariance has the identity."""
-
-        def root(species: Species) -> Array:
-            return np.linalg.cholesky(species_covariances.get(species, np.eye(len(species) - 1)))
-
-        blocks = [np.zeros((self._n_parameters, 0))]
-        for bond in self._bonds:
-            loadings = root(bond.first).T @ bond.loadings @ root(bond.second)
-            blocks.append(np.zeros((self._n_parameters, loadings[0].size)))
-            blocks[-1][bond.columns] = loadings.reshape(len(loadings), -1)
-        return np.hstack(blocks)
+    widths = relative_multiplicities * np.exp(-DECAY * log_sizes)
+    blocks = [np.zeros((len(tables), 0))]
+    for tensors in _tensor_entries(tables).values():
+        columns = np.array(list(tensors))
+        curves = widths[columns, None] * _curve_basis(log_sizes[columns])
+        loadings = np.einsum('ck,cab->kabc', curves, np.array(list(tensors.values())))
+        directions = compress(loadings.reshape(-1, len(columns))).T
+        blocks.append(np.zeros((len(tables), directions.shape[1])))
+        blocks[-1][columns] = directions
+    return np.hstack(blocks)
 
 
 def _tensor_entries(tables: ClusterTables) -> dict[tuple[Species, Species], dict[int, Array]]:

@@ -34,8 +34,8 @@ def test_the_closed_form_for_a_binary():
     cs = ClusterSpace(bulk('Ag', a=4.0), [11.0, 4.1], ['Ag', 'Pd'])
     pairs = [row for row in cs.as_list if row['order'] == 2]
     distances = np.array([row['radius'] for row in pairs]) / pairs[0]['radius']
-    widths = 5 * 0.5 * np.array([row['multiplicity'] for row in pairs]) / 6 * distances**-2.25
-    correlations = np.exp(-np.abs(np.log(distances[:, None] / distances)) / 0.6)
+    widths = 5 * 0.5 * np.array([row['multiplicity'] for row in pairs]) / 6 * distances**-2.0
+    correlations = np.exp(-np.abs(np.log(distances[:, None] / distances)) / 0.35)
     part = smooth_part(cs, cd.DecayPrior(5, smoothness=0.5))
     own = slice(2, 2 + len(pairs))
     # Straight lines between the knots leave this much.
