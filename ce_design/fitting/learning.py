@@ -8,7 +8,7 @@ from icet import ClusterSpace
 from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, get_cluster_tables
 from ce_design.fitting.decay import distort, get_decay_covariance, n_distortions
-from ce_design.fitting.priors import CoupledPrior, DecayPrior, PriorLike, resolve_prior
+from ce_design.fitting.priors import USUAL_SMOOTHNESS, CoupledPrior, DecayPrior, PriorLike, resolve_prior
 from ce_design.linear_model.bayes.covariance import Covariance
 from ce_design.linear_model.bayes.evidence import PriorFamily, can_learn, learn
 from ce_design.linear_model.bayes.posterior_average import AveragedPosterior
@@ -16,8 +16,8 @@ from ce_design.linear_model.bayes.regression import GaussianPrior, Regression
 
 # How far the logarithms of the strength and the order decay, and the radial decay, differ between systems.
 EXPONENT_SPREAD = np.array([1.3, 0.75, 1.0])
-# The median smoothness of real systems, where the start has none, and how far its logarithm differs between them.
-USUAL_SMOOTHNESS, SMOOTHNESS_SPREAD = 0.37, 1.2
+# The same for the logarithm of the smoothness.
+SMOOTHNESS_SPREAD = 1.2
 # The same for the entries of the logarithm of a species covariance.
 SPECIES_SPREAD = 0.7
 
@@ -35,7 +35,7 @@ def infer(
 
     ties = prior._ties(tables) if isinstance(prior, CoupledPrior) else np.zeros((0, len(tables)))
     free = np.equal.outer(np.arange(len(tables)), np.flatnonzero(tables.orders < 2)).astype(float)
-    regression = Regression(rows, values, GaussianPrior(start._covariance(tables), free, ties))
+    regression = Regression(rows, values, GaussianPrior(start._covariance(cluster_space), free, ties))
     if not learn_prior or not can_learn(regression):
         return AveragedPosterior(regression)
 
@@ -96,7 +96,7 @@ class DecayFamily:
         return exponents
 
     def _smoothness(self, steps: Array) -> float:
-        centre = self._start.smoothness or USUAL_SMOOTHNESS
+        centre = USUAL_SMOOTHNESS if self._start.smoothness is None else self._start.smoothness
         return centre * float(np.exp(SMOOTHNESS_SPREAD * steps[len(EXPONENT_SPREAD)]))
 
     def _species_covariances(self, steps: Array) -> dict[tuple[str, ...], Array]:

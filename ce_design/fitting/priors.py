@@ -16,6 +16,7 @@ from scipy.spatial.distance import pdist
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count, check_positive, check_semidefinite
+from ce_design.adapters.cluster_spaces import has_proposed_cutoffs
 from ce_design.adapters.cluster_tables import ClusterTables, Terms, get_cluster_tables
 from ce_design.fitting.decay import get_decay_covariance
 from ce_design.linear_model.bayes.covariance import Covariance
@@ -23,6 +24,8 @@ from ce_design.linear_model.bayes.regression import FREE
 
 # Sites lie in one layer, and two clusters have the same distances, if they agree to this many decimals.
 LAYER_DECIMALS = 3
+# The median smoothness of real systems.
+USUAL_SMOOTHNESS = 0.4
 
 
 class Prior(ABC):
@@ -84,7 +87,7 @@ class DecayPrior(Prior):
     smoothness
         Strain and electrostatics make pair ECIs change smoothly with distance, so that near shells tell of far ones.
         This adds such a part to the pairs, with this width at the nearest one, as a share of ``strength``. A fit
-        learns it. By default there is none.
+        learns it, unless it is zero. Until then it is 0.4 in a proposed space, and zero with given cutoffs.
     species_covariances
         Which differences between species matter, such as large against small atoms; a fit learns them. For a
         sublattice of M ≥ 3 species, in icet's order, the (M − 1) × (M − 1) covariance of its point functions, as a
@@ -105,7 +108,7 @@ class DecayPrior(Prior):
     _: KW_ONLY
     order_decay: float = 0.27
     radial_decay: float = 2.4
-    smoothness: float = 0.0
+    smoothness: float | None = None
     species_covariances: Any = ()
 
     def __post_init__(self) -> None:
@@ -113,28 +116,30 @@ class DecayPrior(Prior):
         check_positive(self.order_decay, 'order_decay')
         if self.radial_decay != 0:
             check_positive(self.radial_decay, 'radial_decay')
-        if self.smoothness != 0:
+        if self.smoothness not in (None, 0):
             check_positive(self.smoothness, 'smoothness')
         given = self.species_covariances
         pairs = given.items() if isinstance(given, Mapping) else given
         object.__setattr__(self, 'species_covariances', tuple(_freeze_covariance(*pair) for pair in pairs))
 
     def __repr__(self) -> str:
-        names = ['strength', 'order_decay', 'radial_decay'] + ['smoothness'] * (self.smoothness > 0)
+        names = ['strength', 'order_decay', 'radial_decay'] + ['smoothness'] * (self.smoothness is not None)
         # Four digits are more than the data tell.
         numbers = (f'{name}={float(f"{getattr(self, name):.4g}")}' for name in names)
         return f'{type(self).__name__}({", ".join(numbers)})'
 
     def get_matrix(self, cluster_space: ClusterSpace) -> Array:
         tables = get_cluster_tables(cluster_space)
-        covariance = self._covariance(tables).toarray()
+        covariance = self._covariance(cluster_space)
+        is_shared = covariance.factor.any(axis=1)
+        dense = covariance.toarray()
         matrix = np.diag(np.where(tables.orders < 2, FREE, 0))
-        # Parameters covary only within an orbit, or among the pairs.
-        groups = np.where((tables.orders == 2) & (self.smoothness > 0), -1, tables.orbits)
+        # Parameters covary only within an orbit, or through the smooth part.
+        groups = np.where(is_shared, -1, tables.orbits)
         for group in np.unique(groups[tables.orders > 1]):
             members = np.flatnonzero((groups == group) & (tables.orders > 1))
             own = np.ix_(members, members)
-            matrix[own] = np.linalg.inv(covariance[own])
+            matrix[own] = np.linalg.inv(dense[own])
         return (matrix + matrix.T) / 2
 
     @property
@@ -142,8 +147,13 @@ class DecayPrior(Prior):
         """The three numbers in which the logarithm of a width is linear."""
         return np.array([np.log(self.strength), np.log(self.order_decay), self.radial_decay])
 
-    def _covariance(self, tables: ClusterTables) -> Covariance:
-        return get_decay_covariance(tables)(self.exponents, self.smoothness, dict(self.species_covariances))
+    def _covariance(self, cluster_space: ClusterSpace) -> Covariance:
+        smoothness = self.smoothness
+        if smoothness is None:
+            smoothness = USUAL_SMOOTHNESS if has_proposed_cutoffs(cluster_space) else 0
+        return get_decay_covariance(get_cluster_tables(cluster_space))(
+            self.exponents, smoothness, dict(self.species_covariances)
+        )
 
 
 @dataclass(frozen=True)

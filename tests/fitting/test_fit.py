@@ -7,7 +7,8 @@ from systems import adsorbates, icet_vectors, paper, slab, small_pool, ternary
 from trainstation import Optimizer
 
 import ce_design as cd
-from ce_design.fitting.learning import EXPONENT_SPREAD, SMOOTHNESS_SPREAD, USUAL_SMOOTHNESS
+from ce_design.fitting.learning import EXPONENT_SPREAD, SMOOTHNESS_SPREAD
+from ce_design.fitting.priors import USUAL_SMOOTHNESS
 from ce_design.fitting.units import Quantity
 
 SIGMA = 0.002

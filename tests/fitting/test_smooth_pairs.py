@@ -66,9 +66,18 @@ def test_a_fit_finds_a_long_smooth_tail():
     tail = [row['multiplicity'] / row['radius'] ** 2 * 1e-3 if row['order'] == 2 else 0 for row in cs.as_list]
     values = icet_vectors(cs, pool) @ tail + np.random.default_rng(0).normal(0, 1e-5, len(pool))
     learned = cd.fit_cluster_expansion(cs, pool[:12], values[:12])
-    rough = cd.fit_cluster_expansion(cs, pool[:12], values[:12], prior=cd.DecayPrior(smoothness=1e-9))
+    rough = cd.fit_cluster_expansion(cs, pool[:12], values[:12], prior=cd.DecayPrior(smoothness=0))
     errors = [np.std(fit.predict(pool[12:])[0] - values[12:]) for fit in (learned, rough)]
     assert learned.prior.smoothness > 1 and errors[0] < 0.5 * errors[1]
+
+
+def test_designs_assume_it_in_proposed_spaces_only():
+    proposed = cd.propose_cluster_space(bulk('Ag', a=4.0), ['Ag', 'Pd'], max_parameters=30)
+    given = ClusterSpace(bulk('Ag', a=4.0), proposed.cutoffs, ['Ag', 'Pd'])
+    for cs, smoothness in ((proposed, 0.4), (given, 0)):
+        np.testing.assert_array_equal(
+            cd.DecayPrior().get_matrix(cs), cd.DecayPrior(smoothness=smoothness).get_matrix(cs)
+        )
 
 
 def test_a_negative_smoothness_is_refused():
