@@ -38,7 +38,8 @@ def test_rounds_and_forecast_agree_with_doing_it_by_hand(system, tmp_path):
     assert table['n_structures'].tolist() == [20, 30] and after.forecast.n_structures == 10
     np.testing.assert_allclose(table['prediction_error'], [np.nan, np.sqrt(np.mean(misses**2))], rtol=1e-5)
     np.testing.assert_allclose(table['loo_error'], [earlier.loo_error, campaign.fit().loo_error])
-    assert 0.5 < after.error / before.forecast.error < 2
+    # No forecast can know how ten more results will revise σ, so the two are compared in units of it.
+    assert after.error / campaign.fit().sigma == pytest.approx(before.forecast.error / earlier.sigma, rel=0.1)
     assert str(after).splitlines()[1].split()[:3] == ['meV', 'per', 'site']
 
     lines = {line.get_label(): line.get_ydata() for line in plot_progress(after).lines}

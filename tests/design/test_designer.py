@@ -158,7 +158,9 @@ def test_a_fit_as_sigma_gives_the_error_that_it_claims(prior):
     prior = fit.prior if prior == 'learned' else prior
     designer = cd.TrainingSetDesigner(paper(), pool, domain=domain, prior=prior, base_structures=pool[:20], sigma=fit)
     claimed = 1000 * np.sqrt(np.sum(fit.covariance * domain.matrix))
-    assert designer.audit().error_mev == pytest.approx(claimed, rel=1e-3)
+    # A prior that leaves a higher τ than the fit's own raises the error with it; none lowers it.
+    taus = [plain_tau(vectors[:20], domain.matrix, own.get_matrix(paper())) for own in (prior, fit.prior)]
+    assert designer.audit().error_mev == pytest.approx(claimed * np.sqrt(max(taus[0] / taus[1], 1)), rel=1e-3)
     assert designer.select(target_mev=0.8 * claimed, random_seed=0).error_mev <= 0.8 * claimed
 
 

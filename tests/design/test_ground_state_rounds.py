@@ -54,8 +54,9 @@ def test_planned_weightless_and_required_structures():
     designer = designer_for(paper, base_structures=fit.structures + pool[[planned]], weights=weights.astype(float))
     for given in ([required], iter([pool[required]]), pool[[required]], pool[required]):
         picks = designer.select(3, required=given, effort=0.1, random_seed=0).indices
-        assert picks[0] == required and not {planned, weightless} & set(picks)
-        assert chances[picks[1]] == np.sort(chances)[-4]
+        # The required structure and the likeliest one lead, in the order that lowers τ faster.
+        assert required in picks[:2] and not {planned, weightless} & set(picks)
+        assert sorted(chances[picks[:2]]) == np.sort(chances)[-4:-2].tolist()
 
 
 @pytest.mark.parametrize('limits', [{'budget': 1500}, {'budget': 700, 'n_structures': 4}, {'budget': 130}])
