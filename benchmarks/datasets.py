@@ -36,6 +36,7 @@ class DataSet:
         self.vectors = cd.get_cluster_vectors(self.cluster_space, self.pool)
         self.costs = np.array([cd.cubic_cost(structure) for structure in self.structures])
         self.rank = np.linalg.matrix_rank(self.vectors)
+        self.n_free = np.linalg.matrix_rank(self.vectors[:, get_cluster_tables(self.cluster_space).orders < 2])
         self.groups = np.unique(self.vectors.round(8) + 0.0, axis=0, return_inverse=True)[1]
 
     @cached_property

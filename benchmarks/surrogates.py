@@ -8,7 +8,7 @@ from common import parse, rms, show
 from datasets import OUTPUT, load
 from peer_picks import kept_on_disk, own_picks
 from peer_workflows import workflow_errors
-from workflow import MULTIPLES, NINETY_PERCENT, savings, with_mean
+from workflow import NINETY_PERCENT, savings, usable_multiples, with_mean
 
 import ce_design as cd
 
@@ -48,7 +48,7 @@ def judge(data, seed, picks, surrogate=None):
 def measure_curve(data, surrogates, least_error):
     """Rows for each size and split. The curve ends once it has reached every peer's error, as no figure needs more."""
     rows = []
-    for multiple in MULTIPLES:
+    for multiple in usable_multiples(data):
         count = round(multiple * data.rank)
         for seed, surrogate in enumerate(surrogates):
             if surrogate is None:
@@ -78,13 +78,11 @@ def measure_savings(data, values, n_splits):
 def measure_safety(data, values, seed):
     """Each surrogate makes its own design. The fit with it is compared with the fit of the same picks without it."""
     noise = np.random.default_rng([seed, 2]).normal(size=len(values))
-    orders = np.array([row['order'] for row in data.cluster_space.as_list])
-    n_free = np.linalg.matrix_rank(data.vectors[:, orders < 2])
-    plain = {spare: judge(data, seed, own_picks(data, seed, n_free + spare, wide=True)) for spare in SPARE}
+    plain = {spare: judge(data, seed, own_picks(data, seed, data.n_free + spare, wide=True)) for spare in SPARE}
     for kind, own in (('noise', noise), ('wrong sign and unit', -KJ_PER_MOL * values)):
         surrogate = make_surrogate(data, seed, own)
         for spare in SPARE:
-            picks = picks_with(surrogate, kind, data, seed, n_free + spare)
+            picks = picks_with(surrogate, kind, data, seed, data.n_free + spare)
             result = judge(data, seed, picks, surrogate)
             yield result | {
                 'set': data.name,

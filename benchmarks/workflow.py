@@ -14,11 +14,16 @@ from workflow_curves import geometric_mean, label_axes, needed
 import ce_design as cd
 
 # The sizes of our training sets, as multiples of the rank at the stated cutoffs.
-MULTIPLES = (0.175, 0.25, 0.35, 0.5, 0.75, 1.0, 1.5)
+MULTIPLES = (0.06, 0.09, 0.125, 0.175, 0.25, 0.35, 0.5, 0.75, 1.0, 1.5)
 # The sizes at which the stated cutoffs, the error bars and the compact model are measured too.
 DETAILED = (0.5, 1.0, 1.5)
 # A 90% interval reaches this many standard deviations.
 NINETY_PERCENT = 1.645
+
+
+def usable_multiples(data):
+    """Those that leave two structures beyond the singlets, which a fit needs to learn anything."""
+    return [multiple for multiple in MULTIPLES if round(multiple * data.rank) >= data.n_free + 2]
 
 
 def count_terms(model):
@@ -86,7 +91,7 @@ def main():
     sets = [load(name, arguments.data) for name in PUBLISHED]
     peers = {data.name: workflow_errors(data, arguments.splits) for data in sets}
     seeds = range(arguments.splits)
-    results = pd.DataFrame(measure(data, seed, m) for seed in seeds for data in sets for m in MULTIPLES)
+    results = pd.DataFrame(measure(data, seed, m) for seed in seeds for data in sets for m in usable_multiples(data))
     results.to_csv(OUTPUT / 'workflow.csv', index=False)
 
     curves = results.groupby(['set', 'multiple'], sort=False).median().reset_index()
