@@ -10,7 +10,8 @@ from peer_picks import own_picks
 
 import ce_design as cd
 from ce_design.adapters import cutoffs
-from ce_design.fitting import learning
+from ce_design.fitting import decay, learning
+from ce_design.linear_model.bayes import strays
 
 MULTIPLES = (0.35, 0.75, 1.5)
 DEFAULTS = {
@@ -19,14 +20,17 @@ DEFAULTS = {
     'species': learning.SPECIES_SPREAD,
     'prior': cd.DecayPrior(),
     'learn': True,
+    'even share': decay.EVEN_SHARE,
+    'least spare': strays.LEAST_SPARE,
 }
 VARIANTS = {
     'defaults': {},
     'half the neighbours': {'neighbours': {order: count // 2 for order, count in cutoffs.N_NEIGHBOURS.items()}},
     '1,200 parameters, 1.5 times the neighbours': {'neighbours': {2: 525, 3: 135, 4: 80}, 'parameters': 1200},
     'no species covariances': {'species': 0.0},
-    'species covariances twice as free': {'species': 2 * learning.SPECIES_SPREAD},
-    'starting prior 24, 0.2, 2.6': {'prior': cd.DecayPrior(24, order_decay=0.2, radial_decay=2.6)},
+    'no share blind to the species': {'even share': 1e-7},
+    'no smooth part': {'prior': cd.DecayPrior(smoothness=0)},
+    'stray values at full weight': {'least spare': np.inf},
     'nothing learned': {'learn': False},
 }
 
@@ -40,7 +44,11 @@ def mean_log_error(data, settings, n_splits):
         held_out = data.split(seed)[1]
         for multiple in MULTIPLES:
             picked = own_picks(data, seed, round(multiple * data.rank), wide=True)
-            with patch.object(learning, 'SPECIES_SPREAD', settings['species']):
+            with (
+                patch.object(learning, 'SPECIES_SPREAD', settings['species']),
+                patch.object(decay, 'EVEN_SHARE', settings['even share']),
+                patch.object(strays, 'LEAST_SPARE', settings['least spare']),
+            ):
                 options = {'prior': settings['prior'], 'learn_prior': settings['learn'], 'min_distance': {}}
                 fit = cd.fit_cluster_expansion(space, data.pool[picked], data.values[picked], **options)
             errors.append(rms(vectors[held_out] @ fit.parameters - data.values[held_out]))
