@@ -34,6 +34,8 @@ def fit_cluster_expansion(
 ) -> Fit:
     """Fit by Bayesian regression (Mueller and Ceder, 2010, Eq. 15), and learn σ and the prior from the data.
 
+    Values that stray far from the rest get less weight, as :attr:`Fit.effective_weights` shows.
+
     Parameters
     ----------
     cluster_space
@@ -54,7 +56,7 @@ def fit_cluster_expansion(
     weights
         The inverse noise variance of each structure, in units of 1/σ². Zero leaves a structure out.
     learn_prior
-        ``False`` keeps any prior as it is.
+        ``False`` keeps any prior as it is and, without a surrogate, every weight.
     min_distance
         The least distances in Å, by pair of species, that the structures were made to keep. By default, the
         rule that they carry from their design or plainly show; ``{}`` for none.
