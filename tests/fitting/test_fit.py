@@ -263,5 +263,5 @@ def test_stray_values_hardly_bend_the_fit(cs, size):
     without = cd.fit_cluster_expansion(cs, pool[:100], spoiled, weights=spoiled == values[:100], min_distance={})
     assert np.std(fit.predict(pool[100:])[0] - without.predict(pool[100:])[0]) < 0.15 * SIGMA
     assert fit.effective_weights[[40, 70]].max() < 0.05 and np.median(fit.effective_weights) > 0.9
-    assert fit.outliers[0] == 70 and fit.sigma > 2 * without.sigma
+    assert fit.outliers[0] == 70 and fit.sigma / without.sigma == pytest.approx(np.sqrt(1 + 2 * 10**2 / 100), rel=0.15)
     np.testing.assert_allclose(fit.loo_residuals[[40, 70]], without.loo_residuals[[40, 70]], atol=0.3 * SIGMA)

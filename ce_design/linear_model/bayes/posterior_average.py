@@ -15,7 +15,7 @@ from ce_design._support.arrays import Array
 from ce_design.linear_model.bayes.covariance import Covariance
 from ce_design.linear_model.bayes.evidence import PriorFamily, can_learn, fisher_information, log_evidence
 from ce_design.linear_model.bayes.regression import FREE, Kernel, Regression
-from ce_design.linear_model.bayes.strays import Estimate, discount_strays
+from ce_design.linear_model.bayes.strays import Estimate, discount_strays, tame_wild
 
 # Pairs of opposite draws of the hyperparameters. Sixteen times as many change a deviation by about 2%.
 N_PAIRS = 16
@@ -34,8 +34,9 @@ class PriorMixture(NamedTuple):
 class AveragedPosterior:
     """The parameters of a regression and their spread. Its prior may be the most probable of a family.
 
-    With a family, the parameters discount stray values. The spread never does, as unseen values stray as often.
-    Everything is worked out on first use, so a fit that is only asked for its parameters stays quick.
+    With a family, the parameters discount stray values. The spread discounts only wild ones, because unseen values
+    stray as often as these. Everything is worked out on first use, so a fit that is only asked for its parameters
+    stays quick.
     """
 
     def __init__(self, regression: Regression, family: PriorFamily | None = None, steps: Array | None = None) -> None:
@@ -47,7 +48,7 @@ class AveragedPosterior:
     def estimate(self) -> Estimate:
         """The regression that gives the parameters."""
         if self._family is None or self._steps is None or not can_learn(self.regression):
-            return Estimate(self.regression, np.ones(len(self.regression.rows)), np.zeros(0))
+            return self._undiscounted
         return discount_strays(self.regression, self._family, self._steps)
 
     @property
@@ -81,16 +82,17 @@ class AveragedPosterior:
     @cached_property
     def noise_variance(self) -> float:
         """The posterior mean of σ²."""
-        kernels = (Kernel(self.regression.contrasts, covariance) for covariance in self.mixture.covariances)
-        return float(self.mixture.weights @ [self.regression.noise_variance(kernel) for kernel in kernels])
+        (regression, *_), mixture = self._tamed
+        kernels = (Kernel(regression.contrasts, covariance) for covariance in mixture.covariances)
+        return float(mixture.weights @ [regression.noise_variance(kernel) for kernel in kernels])
 
     @cached_property
     def measured_covariance(self) -> Array:
         """The mean of (θ − θ̂)(θ − θ̂)ᵀ for the regression's parameters θ̂, but for unmeasured free directions."""
-        regression = self.regression
+        (regression, *_), mixture = self._tamed
         centre = regression.kernel.mean
         total = np.zeros((len(centre), len(centre)))
-        for covariance, weight in zip(self.mixture.covariances, self.mixture.weights):
+        for covariance, weight in zip(mixture.covariances, mixture.weights):
             kernel = Kernel(regression.contrasts, covariance)
             shift = kernel.mean - centre
             total += weight * regression.noise_variance(kernel) * kernel.posterior_covariance()
@@ -111,9 +113,9 @@ class AveragedPosterior:
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Each scaled row's residual in a fit without it, and the variance of that residual."""
-        regression = self.regression
-        noise_variance = regression.noise_variance(regression.kernel)
-        return self.estimate.loo_residuals, noise_variance / regression.slacks
+        tamed = self._tamed[0]
+        noise_variance = tamed.regression.noise_variance(tamed.regression.kernel)
+        return self.estimate.loo_residuals, noise_variance * (tamed.doubts + 1)
 
     def studentized_residuals(self) -> Array:
         """As :meth:`Regression.studentized_residuals`."""
@@ -128,6 +130,17 @@ class AveragedPosterior:
     def sample(self, n_samples: int, rng: np.random.Generator) -> Array:
         """Gaussian draws with ``covariance`` about the parameters, of shape (n_samples, p)."""
         return self.parameters + rng.standard_normal((n_samples, self._root.shape[1])) @ self._root.T
+
+    @cached_property
+    def _tamed(self) -> tuple[Estimate, PriorMixture]:
+        """The regression and the priors that the spread comes from."""
+        if self._family is not None and (tamed := tame_wild(self.regression, self._family, self.estimate)):
+            return tamed, sample_priors(tamed.regression, self._family, tamed.steps)
+        return self._undiscounted, self.mixture
+
+    @property
+    def _undiscounted(self) -> Estimate:
+        return Estimate(self.regression, np.ones(len(self.regression.rows)), np.zeros(0))
 
     @cached_property
     def _root(self) -> Array:

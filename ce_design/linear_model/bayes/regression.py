@@ -157,6 +157,11 @@ class Regression:
         self.n_spare = self.contrasts.n_spare - (self.tie_contrasts.n_spare if self.tie_contrasts else 0)
         self.kernel = Kernel(self.contrasts, prior.covariance)
 
+    def reweighted(self, shares: Array, covariance: Covariance) -> 'Regression':
+        """The regression in which each row keeps a share of its weight, with another prior covariance."""
+        roots = np.sqrt(shares)
+        return Regression(self.rows * roots[:, None], self.values * roots, self.prior._replace(covariance=covariance))
+
     @cached_property
     def parameters(self) -> Array:
         """The posterior mean."""

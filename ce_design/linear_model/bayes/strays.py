@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from ce_design._support.arrays import Array
 from ce_design.linear_model.bayes.evidence import PriorFamily, learn
-from ce_design.linear_model.bayes.regression import ROUNDING, GaussianPrior, Regression
+from ce_design.linear_model.bayes.regression import ROUNDING, Regression
 
 # One value in twenty strays. Half of those have twice the noise, a quarter four times the noise, and so on.
 STRAY_CHANCE = 0.05
@@ -25,6 +25,8 @@ N_STEPS = 6
 # A wild value spoils the prior that it is judged by. Prior and weights are learned in turn, while some weight still
 # changes by more than this factor.
 MOST_ROUNDS, SETTLED = 5, 10
+# A value that keeps less of its weight than this misses by over 10σ. It is a fault, and says nothing of unseen values.
+WILD_SHARE = 0.02
 
 
 class Estimate(NamedTuple):
@@ -49,6 +51,11 @@ class Estimate(NamedTuple):
         """Each given value's residual in a fit without it."""
         return self.regression.residuals / self.regression.slacks / np.sqrt(self.shares)
 
+    @property
+    def doubts(self) -> Array:
+        """The variance of each prediction by such a fit, in units of σ²."""
+        return np.maximum(1 / self.regression.slacks - 1, 0) / self.shares
+
 
 def discount_strays(regression: Regression, family: PriorFamily, steps: Array) -> Estimate:
     """Learn the weights and the prior together, from a regression at full weights with the prior at ``steps``."""
@@ -56,20 +63,25 @@ def discount_strays(regression: Regression, family: PriorFamily, steps: Array) -
     if regression.n_spare < LEAST_SPARE:
         return estimate
 
-    def reweigh(shares: Array, steps: Array, prior: GaussianPrior) -> Estimate:
-        roots = np.sqrt(shares)
-        return Estimate(Regression(regression.rows * roots[:, None], regression.values * roots, prior), shares, steps)
-
     for _ in range(MOST_ROUNDS):
         before = estimate.shares
         for _ in range(N_STEPS):
-            variances = (1 / estimate.shares + matching_variances(estimate)) / 2
-            estimate = reweigh(1 / variances, steps, estimate.regression.prior)
+            shares = 2 / (1 / estimate.shares + matching_variances(estimate))
+            estimate = Estimate(regression.reweighted(shares, estimate.regression.prior.covariance), shares, steps)
         steps = learn(estimate.regression, family, steps)
-        estimate = reweigh(estimate.shares, steps, regression.prior._replace(covariance=family.covariance(steps)))
+        estimate = Estimate(regression.reweighted(shares, family.covariance(steps)), shares, steps)
         if np.abs(np.log(estimate.shares / before)).max() < np.log(SETTLED):
             break
     return estimate
+
+
+def tame_wild(regression: Regression, family: PriorFamily, estimate: Estimate) -> Estimate | None:
+    """The regression in which no value counts as missing by over 10σ; None if none does."""
+    shares = np.minimum(estimate.shares / WILD_SHARE, 1)
+    if shares.min() == 1:
+        return None
+    steps = learn(regression.reweighted(shares, estimate.regression.prior.covariance), family, estimate.steps)
+    return Estimate(regression.reweighted(shares, family.covariance(steps)), shares, steps)
 
 
 def matching_variances(estimate: Estimate) -> Array:
@@ -81,9 +93,7 @@ def matching_variances(estimate: Estimate) -> Array:
     misfit = regression.kernel.misfit
     other_misfits = np.maximum(misfit - regression.residuals[is_judged] ** 2 / slacks, ROUNDING * misfit)
     surprises = estimate.loo_residuals[is_judged] ** 2 / other_misfits
-    # The variance of the others' prediction, in units of σ², and with each size of noise added.
-    doubts = np.maximum(1 / slacks - 1, 0) / estimate.shares[is_judged]
-    totals = doubts[:, None] + VARIANCES
+    totals = estimate.doubts[is_judged, None] + VARIANCES
 
     # With σ integrated out, a leave-one-out residual follows Student's t.
     log_likelihoods = -np.log(totals) / 2 - regression.n_spare / 2 * np.log1p(surprises[:, None] / totals)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from icet import ClusterExpansion
-from systems import closest, icet_vectors, paper, total_charge, ysz
+from systems import closest, icet_vectors, paper, slab, sublattices, ternary, total_charge, ysz
 
 import ce_design as cd
 from ce_design.adapters.cluster_tables import get_cluster_tables
@@ -68,3 +68,14 @@ def test_lookalikes_keep_compositions_and_distances():
     assert len(lookalikes) > 300
     for structure in lookalikes[::25]:
         assert total_charge(structure, rules['charges']) == 0 and closest(structure, 'X', 'X') >= 3
+
+
+@pytest.mark.parametrize('system', [ternary, sublattices, slab])
+def test_a_wild_value_does_not_coarsen_the_compact_model(system):
+    cs, rng = system(), np.random.default_rng(0)
+    pool = cd.sample_candidates(cs, 100, range(2, 9), random_seed=0)
+    vectors = icet_vectors(cs, pool)
+    truth = vectors @ (rng.normal(0, 0.05, len(cs)) * 0.9 ** np.arange(len(cs)))
+    values = truth + rng.normal(0, 0.001, len(pool)) + 5 * (np.arange(len(pool)) == 50)
+    model = cd.fit_cluster_expansion(cs, pool, values).compact()
+    assert np.std(icet_vectors(model.get_cluster_space_copy(), pool) @ model.parameters - truth) < 0.002
