@@ -14,7 +14,9 @@ def ideal_surrogate(cs, pool):
 
 
 @pytest.mark.parametrize('system', ['ternary', 'sublattices', 'slab'])
-def test_tau_has_one_more_wide_direction_along_the_surrogate(system):
+def test_tau_has_one_more_wide_direction_along_the_surrogate(system, monkeypatch):
+    # A surrogate's own fit discounts no value, so the reference fit below must not either.
+    monkeypatch.setattr('ce_design.linear_model.bayes.strays.LEAST_SPARE', np.inf)
     cs = systems.SYSTEMS[system]()
     pool = cd.sample_candidates(cs, 40, [3, 4], random_seed=0)
     surrogate = ideal_surrogate(cs, pool)

@@ -79,17 +79,16 @@ def expand(cluster_space: ClusterSpace, pool: StructurePool, values: Array) -> E
             kept = kept[~is_wild]
         if not _shows_interactions(regression):
             return None
-        parameters = posterior.parameters
         if regression.n_spare >= SETTLED_PRIOR:
             posterior = AveragedPosterior(regression)
         covariance = posterior.measured_covariance
-    residuals = regression.values - regression.rows @ parameters
+    # Strays keep their weight here. Among so many values they are real relaxations, which DFT will show too.
     spread = float(np.sqrt(np.mean(mixing**2)))
     return Expansion(
         spread=spread,
-        parameters=np.where(tables.orders < 2, 0, parameters) / spread,
+        parameters=np.where(tables.orders < 2, 0, regression.parameters) / spread,
         covariance=covariance / spread**2,
-        residuals=dict(zip(structure_keys(pool)[kept].tolist(), residuals / spread)),
+        residuals=dict(zip(structure_keys(pool)[kept].tolist(), regression.residuals / spread)),
         noise_variance=posterior.noise_variance / spread**2,
         kept=kept,
     )
