@@ -62,7 +62,7 @@ def quinary(n_designs=3):
 
 
 if __name__ == '__main__':
-    arguments = parse(__doc__, splits=10)
+    arguments = parse(__doc__, splits=30)
     rows = [published(load(name, arguments.data), arguments.splits) for name in PUBLISHED]
     show('Unseen values inside the 90% interval, in percent', rows)
     show('EMT quinary, in meV per site', list(quinary()))
