@@ -10,7 +10,7 @@ from peer_picks import own_picks
 
 import ce_design as cd
 from ce_design.adapters import cutoffs
-from ce_design.fitting import decay, learning
+from ce_design.fitting import learning
 from ce_design.linear_model.bayes import strays
 
 MULTIPLES = (0.35, 0.75, 1.5)
@@ -20,7 +20,7 @@ DEFAULTS = {
     'species': learning.SPECIES_SPREAD,
     'prior': cd.DecayPrior(),
     'learn': True,
-    'even share': decay.EVEN_SHARE,
+    'even share': learning.EVEN_SHARE,
     'least spare': strays.LEAST_SPARE,
 }
 VARIANTS = {
@@ -28,7 +28,7 @@ VARIANTS = {
     'half the neighbours': {'neighbours': {order: count // 2 for order, count in cutoffs.N_NEIGHBOURS.items()}},
     '1,200 parameters, 1.5 times the neighbours': {'neighbours': {2: 525, 3: 135, 4: 80}, 'parameters': 1200},
     'no species covariances': {'species': 0.0},
-    'no share blind to the species': {'even share': 1e-7},
+    'no share blind to the species': {'even share': 0.0},
     'no smooth part': {'prior': cd.DecayPrior(smoothness=0)},
     'stray values at full weight': {'least spare': np.inf},
     'nothing learned': {'learn': False},
@@ -46,7 +46,7 @@ def mean_log_error(data, settings, n_splits):
             picked = own_picks(data, seed, round(multiple * data.rank), wide=True)
             with (
                 patch.object(learning, 'SPECIES_SPREAD', settings['species']),
-                patch.object(decay, 'EVEN_SHARE', settings['even share']),
+                patch.object(learning, 'EVEN_SHARE', settings['even share']),
                 patch.object(strays, 'LEAST_SPARE', settings['least spare']),
             ):
                 options = {'prior': settings['prior'], 'learn_prior': settings['learn'], 'min_distance': {}}

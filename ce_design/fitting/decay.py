@@ -15,9 +15,8 @@ from ce_design.linear_model.bayes.covariance import Covariance
 
 SpeciesCovariances = Mapping[tuple[str, ...], Array]
 
-# This share of each orbit's covariance ignores the species covariances. As a product over three or four sites they
-# would all but rule out some interactions, and the error bars of alloys with many species would be too small.
-EVEN_SHARE = 0.25
+# At least this share of each orbit's covariance ignores the species, so that Λ exists however lopsided they are.
+LEAST_EVEN_SHARE = 1e-7
 
 
 class DecayCovariance:
@@ -48,12 +47,15 @@ class DecayCovariance:
         self._rows, self._columns = np.divmod(places, len(tables))
         self._row_starts = np.searchsorted(self._rows, np.arange(len(tables) + 1))
 
-    def __call__(self, exponents: Array, smoothness: float, species_covariances: SpeciesCovariances) -> Covariance:
+    def __call__(
+        self, exponents: Array, smoothness: float, species_covariances: SpeciesCovariances, even_share: float
+    ) -> Covariance:
         """C for a prior's numbers. A sublattice without a species covariance has the identity."""
         matrices = [species_covariances.get(species, np.eye(len(species) - 1)) for species in self.sublattices]
         numbers = np.concatenate([[1.0], *(np.ravel(matrix) for matrix in matrices)])
         correlations = np.bincount(self._entry_of_product, self._weights * numbers[self._factors].prod(axis=0))
-        correlations = correlations * (1 - EVEN_SHARE) + EVEN_SHARE * (self._rows == self._columns)
+        even_share = max(even_share, LEAST_EVEN_SHARE)
+        correlations = correlations * (1 - even_share) + even_share * (self._rows == self._columns)
         widths = np.exp(self._offsets + self._slopes @ exponents)
         entries = widths[self._rows] * widths[self._columns] * correlations
         sparse = csr_array((entries, self._columns, self._row_starts), shape=(self._n_parameters,) * 2)

@@ -20,6 +20,9 @@ EXPONENT_SPREAD = np.array([1.3, 0.75, 1.0])
 SMOOTHNESS_SPREAD = 1.2
 # The same for the entries of the logarithm of a species covariance.
 SPECIES_SPREAD = 0.7
+# A product of learned species covariances over three or four sites would all but rule out some interactions, and make
+# the error bars too small. So this share of each orbit's covariance ignores them.
+EVEN_SHARE = 0.25
 
 
 def infer(
@@ -72,11 +75,13 @@ class DecayFamily:
         self._start = start
         self._build = get_decay_covariance(tables)
         self._sizes = [len(EXPONENT_SPREAD) + 1] + [n_distortions(len(species)) for species in self._build.sublattices]
+        self._even_share = max(start.even_share, EVEN_SHARE) if self._build.sublattices else start.even_share
         self.n_hyperparameters = sum(self._sizes)
 
     def covariance(self, steps: Array) -> Covariance:
         """C at these steps from the start."""
-        return self._build(self._exponents(steps), self._smoothness(steps), self._species_covariances(steps))
+        species_covariances = self._species_covariances(steps)
+        return self._build(self._exponents(steps), self._smoothness(steps), species_covariances, self._even_share)
 
     def prior(self, steps: Array) -> DecayPrior:
         """The prior at these steps from the start."""
@@ -87,6 +92,7 @@ class DecayFamily:
             radial_decay=float(radial_decay),
             smoothness=self._smoothness(steps),
             species_covariances=self._species_covariances(steps),
+            even_share=self._even_share,
         )
 
     def _exponents(self, steps: Array) -> Array:

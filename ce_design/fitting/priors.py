@@ -91,8 +91,11 @@ class DecayPrior(Prior):
     species_covariances
         Which differences between species matter, such as large against small atoms; a fit learns them. For a
         sublattice of M ≥ 3 species, in icet's order, the (M − 1) × (M − 1) covariance of its point functions, as a
-        mapping or as pairs. Three quarters of an orbit's covariance is the product of these over its sites.
-        By default each is the identity, and Λ is then diagonal but for ``smoothness``.
+        mapping or as pairs. An orbit's parameters then covary as the product of these over its sites. By default
+        each is the identity, and Λ is diagonal but for ``smoothness``.
+    even_share
+        The share of each orbit's covariance that ignores ``species_covariances``. A fit that learns those raises it
+        to a quarter.
 
     Examples
     --------
@@ -110,6 +113,7 @@ class DecayPrior(Prior):
     radial_decay: float = 2.4
     smoothness: float | None = None
     species_covariances: Any = ()
+    even_share: float = 0.0
 
     def __post_init__(self) -> None:
         check_positive(self.strength, 'strength')
@@ -118,6 +122,8 @@ class DecayPrior(Prior):
             check_positive(self.radial_decay, 'radial_decay')
         if self.smoothness not in (None, 0):
             check_positive(self.smoothness, 'smoothness')
+        if self.even_share != 0 and check_positive(self.even_share, 'even_share') > 1:
+            raise ValueError(f'even_share is {self.even_share}; give a share from 0 to 1.')
         given = self.species_covariances
         pairs = given.items() if isinstance(given, Mapping) else given
         object.__setattr__(self, 'species_covariances', tuple(_freeze_covariance(*pair) for pair in pairs))
@@ -151,9 +157,8 @@ class DecayPrior(Prior):
         smoothness = self.smoothness
         if smoothness is None:
             smoothness = USUAL_SMOOTHNESS if has_proposed_cutoffs(cluster_space) else 0
-        return get_decay_covariance(get_cluster_tables(cluster_space))(
-            self.exponents, smoothness, dict(self.species_covariances)
-        )
+        build = get_decay_covariance(get_cluster_tables(cluster_space))
+        return build(self.exponents, smoothness, dict(self.species_covariances), self.even_share)
 
 
 @dataclass(frozen=True)

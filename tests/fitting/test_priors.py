@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from ase.build import fcc111
@@ -72,7 +74,7 @@ def test_the_default_is_diagonal(cs):
 
 @pytest.mark.parametrize('system', [ternary, sublattices, adsorbates, merged])
 def test_a_species_covariance_can_make_two_species_alike(system):
-    """If only the contrast of the last species counts, swapping the first two leaves just the even share."""
+    """If only the contrast of the last species counts, swapping the first two leaves just an even share."""
     cs = system()
     maps = max(cs.species_maps, key=len)
     numbers = sorted(maps, key=maps.get)
@@ -93,7 +95,10 @@ def test_a_species_covariance_can_make_two_species_alike(system):
         precision = prior.get_matrix(cs)[np.ix_(is_interaction, is_interaction)]
         return np.trace(changes @ np.linalg.solve(precision, changes.T))
 
-    assert spread(prior) == pytest.approx(0.25 * spread(cd.DecayPrior()), rel=1e-6)
+    assert abs(spread(prior)) < 1e-6 * spread(cd.DecayPrior())
+    assert spread(replace(prior, even_share=0.3)) == pytest.approx(0.3 * spread(cd.DecayPrior()), rel=1e-6)
+    with pytest.raises(ValueError, match='share from 0 to 1'):
+        replace(prior, even_share=25)
 
 
 @pytest.mark.parametrize(('matrix', 'message'), [(np.eye(3), r'shape \(2, 2\)'), (np.ones((2, 2)), 'singular')])
