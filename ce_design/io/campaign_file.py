@@ -51,7 +51,7 @@ from ce_design.lattice.equivalence import ID_KEY
 from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.real_atoms import real_atoms
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SECTION = 'ce_design'
 
 # The fields of a Design that a round holds as they are.
@@ -81,7 +81,7 @@ def create(path: Path, cluster_space: ClusterSpace, overwrite: bool, format: str
     """A new campaign file, which appears only once it is complete."""
     check_new_name(path, format)
     with staged(path, overwrite) as scratch, transaction(scratch, writes=True) as database:
-        _start_version_2(database, cluster_space_to_dict(cluster_space))
+        _start_tables(database, cluster_space_to_dict(cluster_space))
         yield database
 
 
@@ -337,13 +337,18 @@ def _to_json(content: Any) -> str:
     return json.dumps(content, default=lambda numbers: np.asarray(numbers).tolist())
 
 
-def _start_version_2(database: Database, cluster_space: Data) -> None:
-    # The metadata lets earlier releases refuse the file by its version.
-    database.metadata = database.metadata | {SECTION: {'format_version': FORMAT_VERSION}}
+def _start_tables(database: Database, cluster_space: Data) -> None:
     for table in _TABLES:
         database.connection.execute(f'CREATE TABLE {table}')
     database.connection.execute('CREATE INDEX ce_values_by_id ON ce_values (id)')
-    _write_header(database, {'format_version': FORMAT_VERSION, 'cluster_space': cluster_space, 'revision': 0})
+    _write_header(database, {'cluster_space': cluster_space, 'revision': 0})
+    _write_version(database)
+
+
+def _write_version(database: Database) -> None:
+    # The metadata lets a release without the tables refuse the file by its version.
+    database.metadata = database.metadata | {SECTION: {'format_version': FORMAT_VERSION}}
+    _write_header(database, {'format_version': FORMAT_VERSION})
 
 
 # Versions.
@@ -373,7 +378,7 @@ def _read_version(path: Path) -> int | None:
         # Only the version is fetched, because the metadata of version 1 can be large.
         query = f"SELECT json_extract(value, '$.{SECTION}.format_version') FROM information WHERE name = 'metadata'"
         (version,) = database.connection.execute(query).fetchone() or [None]
-    if version == FORMAT_VERSION:
+    if version in range(2, FORMAT_VERSION + 1):
         raise ValueError(f'{path} is damaged: it has the rows of a campaign, but not its tables; use the original.')
     return version
 
@@ -398,11 +403,29 @@ def _check_version(path: Path) -> int:
 
 
 def _migrate(database: Database) -> None:
-    """Fill the tables of version 2 from the metadata and the rows of version 1. No row is changed."""
-    if has_table(database, 'ce_header'):
-        return
+    """Bring a campaign to the present version. No row is changed."""
+    if not has_table(database, 'ce_header'):
+        _migrate_version_1(database)
+    elif read_header(database)['format_version'] == 2:
+        _migrate_version_2(database)
+
+
+def _migrate_version_2(database: Database) -> None:
+    """Its decay priors had no smooth part. In a proposed space they would now get one, unless they say so."""
+    for number, text in database.connection.execute('SELECT number, content FROM ce_rounds').fetchall():
+        data = json.loads(text)
+        prior = data['prior'] or {}
+        prior = prior.get('base') or prior
+        if prior.get('kind') == 'DecayPrior' and data['cluster_space'].get('description', {}).get('cutoffs_proposed'):
+            prior['smoothness'] = 0
+            database.connection.execute('UPDATE ce_rounds SET content = ? WHERE number = ?', [_to_json(data), number])
+    _write_version(database)
+
+
+def _migrate_version_1(database: Database) -> None:
+    """Fill the tables from the metadata and the rows."""
     old = database.metadata[SECTION]
-    _start_version_2(database, old['cluster_space'])
+    _start_tables(database, old['cluster_space'])
     _write_header(database, {'main_property': UNNAMED.name})
     blobs = Blobs()
     for data in old['rounds']:

@@ -71,7 +71,7 @@ def test_version_1_goes_on_with_values_of_the_same_kind(old):
     assert values(campaign)[list(before)].tolist() == list(before.values())
     np.testing.assert_array_equal(cd.Design.read(old, 1).domain.matrix, domain)
     database = ase.db.connect(old)
-    assert database.metadata == {'ce_design': {'format_version': 2}, 'title': 'my alloy'}
+    assert database.metadata == {'ce_design': {'format_version': 3}, 'title': 'my alloy'}
     assert database.get(2).note == 'mine' and database.get(owner='me').data['x'] == [1, 2]
     assert database.count('ce_value') == 14
 
@@ -165,6 +165,26 @@ def test_version_2_opens_and_goes_on(tmp_path):
     assert cd.TrainingSetDesigner(first.cluster_space, domain=first.domain).score(first) == pytest.approx(first.tau)
     campaign.add(campaign.designer().select(1, effort=0.1))
     assert all(ase.io.read(folder / 'POSCAR').constraints for folder in campaign.export(tmp_path / 'runs'))
+
+
+@pytest.mark.parametrize('name', ['campaign_v2_proposed.db', 'campaign_v3.db'])
+def test_rounds_in_a_proposed_space_keep_their_tau(name, tmp_path):
+    """Cu-Ag-Au with EMT's energies, in two rounds. The second has a learned prior."""
+    path = Path(shutil.copy(DATA / name, tmp_path))
+
+    def check_rounds():
+        first, second = (cd.Design.read(path, number) for number in (1, 2))
+        assert second.prior.species_covariances
+        for design, base in ((first, []), (second, first.structures)):
+            known = {'domain': design.domain, 'prior': design.prior, 'base_structures': base}
+            assert cd.TrainingSetDesigner(design.cluster_space, **known).score(design) == pytest.approx(design.tau)
+
+    check_rounds()
+    campaign = cd.Campaign(path)
+    assert len(campaign.fit().values) == 12 and path.read_bytes() == (DATA / name).read_bytes()
+    campaign.add(campaign.designer().select(1, effort=0.1, random_seed=0))
+    assert ase.db.connect(path).metadata['ce_design'] == {'format_version': 3}
+    check_rounds()
 
 
 def test_a_small_version_1_campaign_joins_the_results_of_its_queue(old):
