@@ -75,6 +75,9 @@ class SurrogatePosterior(AveragedPosterior):
         self._corrected = corrected
         self._expansion = expansion
         self._priors = priors
+        # A surrogate that has held for n structures may still fail for the next, with Jeffreys's chance of 1/(2n + 2).
+        # Error bars allow for that.
+        self._reliance = self.probability * (1 - 0.5 / (plain.regression.n_spare + 1))
 
     @cached_property
     def parameters(self) -> Array:
@@ -95,19 +98,20 @@ class SurrogatePosterior(AveragedPosterior):
 
     @cached_property
     def noise_variance(self) -> float:
-        return float(self._mix(self._plain.noise_variance, self._corrected.noise_variance))
+        return float(self._mix_variances(self._plain.noise_variance, self._corrected.noise_variance, 0.0))
 
     @cached_property
     def measured_covariance(self) -> Array:
         gap = self._corrected.parameters - self._plain.parameters
-        within = self._mix(self._plain.measured_covariance, self._corrected.measured_covariance)
-        return (within + within.T) / 2 + self.probability * (1 - self.probability) * np.outer(gap, gap)
+        covariances = self._plain.measured_covariance, self._corrected.measured_covariance
+        covariance = self._mix_variances(*covariances, np.outer(gap, gap))
+        return (covariance + covariance.T) / 2
 
     def leave_one_out(self) -> tuple[Array, Array]:
         plain_residuals, plain_variances = self._plain.leave_one_out()
         residuals, variances = self._corrected.leave_one_out()
-        between = self.probability * (1 - self.probability) * (residuals - plain_residuals) ** 2
-        return self._mix(plain_residuals, residuals), self._mix(plain_variances, variances) + between
+        variances = self._mix_variances(plain_variances, variances, (residuals - plain_residuals) ** 2)
+        return self._mix(plain_residuals, residuals), variances
 
     def studentized_residuals(self) -> Array:
         return self._mix(self._plain.studentized_residuals(), self._corrected.posterior.studentized_residuals())
@@ -125,6 +129,12 @@ class SurrogatePosterior(AveragedPosterior):
 
     def _mix(self, plain: Array | float, corrected: Array | float) -> Array:
         return np.asarray((1 - self.probability) * plain + self.probability * corrected)
+
+    def _mix_variances(self, plain: Array | float, corrected: Array | float, squared_gap: Array | float) -> Array:
+        """The variance about the mixed mean, from those of the two models and the square of their difference."""
+        about_plain = plain + self.probability**2 * squared_gap
+        about_corrected = corrected + (1 - self.probability) ** 2 * squared_gap
+        return np.asarray((1 - self._reliance) * about_plain + self._reliance * about_corrected)
 
 
 def add_surrogate(
