@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from icet import ClusterSpace
-from scipy.special import expit
+from scipy.special import logsumexp, softmax
 
 from ce_design._support.arrays import Array
 from ce_design._support.reports import Report, format_number
@@ -22,6 +22,8 @@ from ce_design.linear_model.bayes.regression import Regression
 
 # The verdict is clear at odds of 9 to 1.
 CLEAR = 0.9
+# The trust before any data. From even odds, a useless surrogate that met eight values by chance cost up to 26%.
+FIRST_TRUST = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +33,7 @@ class SurrogateTrust(Report):
     Attributes
     ----------
     probability
-        The chance that the surrogate is of use, from even odds before the data. It is the weight of the model with
+        The chance that the surrogate is of use, from 10% before the data. It is the weight of the model with
         the surrogate, beside the one without.
     scale, scale_error
         The factor that takes the surrogate's mixing energies to the fitted ones if it is of use, and its standard
@@ -70,7 +72,11 @@ class SurrogatePosterior(AveragedPosterior):
         self, plain: AveragedPosterior, corrected: CorrectedSurrogate, expansion: Expansion, priors: PriorFamily
     ) -> None:
         super().__init__(plain.regression)
-        self.probability = float(expit(corrected.posterior.log_evidence - plain.log_evidence))
+        self._log_shares = np.log([1 - FIRST_TRUST, FIRST_TRUST]) + [
+            plain.log_evidence,
+            corrected.posterior.log_evidence,
+        ]
+        self.probability = float(softmax(self._log_shares)[1])
         self._plain = plain
         self._corrected = corrected
         self._expansion = expansion
@@ -94,7 +100,7 @@ class SurrogatePosterior(AveragedPosterior):
 
     @property
     def log_evidence(self) -> float:
-        return float(np.logaddexp(self._plain.log_evidence, self._corrected.posterior.log_evidence) - np.log(2))
+        return float(logsumexp(self._log_shares))
 
     @cached_property
     def noise_variance(self) -> float:
@@ -178,7 +184,7 @@ def judge_trust(posterior: AveragedPosterior) -> SurrogateTrust:
         return SurrogateTrust(
             0.0, reason='its values show no interactions in this cluster space, only composition and noise'
         )
-    return SurrogateTrust(0.5, reason='the data are too few to judge it, or need no interactions')
+    return SurrogateTrust(FIRST_TRUST, reason='the data are too few to judge it, or need no interactions')
 
 
 def as_training_data(surrogate: Surrogate, cluster_space: ClusterSpace, scale: float, like: FitData) -> FitData:
