@@ -22,7 +22,7 @@ from ce_design.lattice.supercells import locate_points
 LOOKUPS_PER_JOB = 2e8
 # Filling one column of a vector takes about as long as this many look-ups.
 LOOKUPS_PER_COLUMN = 20
-# The local kernel unrolls clusters of up to this many sites, so shorter ones are padded to it.
+# The kernels unroll clusters of up to this many sites, so shorter ones are padded to it.
 UNROLLED_ORDER = 4
 
 
@@ -74,7 +74,7 @@ class _Run(NamedTuple):
 
 def build_counter(blocks: Sequence[Block], n_basis: int, n_columns: int, *, local: bool = False) -> Counter:
     """Flatten blocks. A local counter holds each cluster once per site, seen from that site, listed first."""
-    max_order = max([UNROLLED_ORDER if local else 1, *(block.clusters.shape[1] for block in blocks)])
+    max_order = max([UNROLLED_ORDER, *(block.clusters.shape[1] for block in blocks)])
     runs: list[_Run] = []
     rows = [np.zeros((0, 3), dtype=np.int64)]
     n_rows = 0
@@ -189,7 +189,7 @@ def _count_structures(counter: Counter, structures: _Structures) -> Array:
     occupations = structures.occupations
     vectors = np.zeros((len(structures.hnf_ids), counter.n_columns))
     counts = np.zeros(len(counter.rows), dtype=np.int32)
-    touched = np.zeros(len(counter.rows) + 1, dtype=np.uint32)
+    touched = np.zeros(len(counter.rows), dtype=np.uint32)
     around = np.zeros(len(counter.points), np.uint8)  # the occupation of each point, seen from one cell
     sites = np.zeros((0, 0), dtype=np.int32)
     hnf_id = -1
@@ -198,30 +198,37 @@ def _count_structures(counter: Counter, structures: _Structures) -> Array:
             hnf_id = structures.hnf_ids[index]
             sites = locate_points(structures.hnfs[hnf_id], counter.points, structures.n_basis)
         start = structures.starts[index]
-        n_touched = np.uint64(0)
         for cell in range(len(sites)):
             for point in range(len(around)):
                 around[point] = occupations[np.uint64(start + sites[cell, point])]
             for run in range(len(strides)):
                 first_row = counter.first_rows[run]
+                first, second, third, fourth = strides[run, 0], strides[run, 1], strides[run, 2], strides[run, 3]
                 for cluster in range(run_starts[run], run_starts[run + 1]):
-                    row = first_row
-                    for place in range(members.shape[1]):
-                        row += around[members[cluster, place]] * strides[run, place]
-                    # Written always and kept only on a first visit, which spares a branch.
-                    touched[n_touched] = row
-                    n_touched += np.uint64(counts[row] == 0)
-                    counts[row] += 1
-        add_counted_rows(counter, touched[:n_touched], counts, 1 / len(sites), vectors[index])
+                    row = first * around[members[cluster, 0]] + second * around[members[cluster, 1]]
+                    row += third * around[members[cluster, 2]] + fourth * around[members[cluster, 3]]
+                    for place in range(UNROLLED_ORDER, members.shape[1]):
+                        row += strides[run, place] * around[members[cluster, place]]
+                    counts[first_row + row] += 1
+        add_counted_rows(counter, counts, touched, 1 / len(sites), vectors[index])
     return vectors
 
 
 @compiled
-def add_counted_rows(counter: Counter, touched: Array, counts: Array, scale: float, vector: Array) -> None:
-    """Add the ``touched`` table rows, times their counts and ``scale``, to ``vector``, and clear their counts."""
+def add_counted_rows(counter: Counter, counts: Array, touched: Array, scale: float, vector: Array) -> None:
+    """Add the table rows, times their counts and ``scale``, to ``vector``, and clear the counts.
+
+    ``touched`` is scratch space, as long as ``counts``.
+    """
+    n_touched = np.uint64(0)
+    for index in range(len(counts)):
+        # Written always and kept only if the row counts, which spares a branch.
+        touched[n_touched] = index
+        n_touched += np.uint64(counts[index] != 0)
+
     rows = counter.rows
     values = counter.values
-    for row in touched:
+    for row in touched[:n_touched]:
         amount = counts[row] * scale
         start, column, width = rows[row, 0], rows[row, 1], rows[row, 2]
         for offset in range(width):

@@ -25,7 +25,7 @@ class Tally(NamedTuple):
 def new_tally(counter: Counter) -> Tally:
     """An empty tally for a local counter."""
     counts = np.zeros(len(counter.rows), dtype=np.int32)
-    touched = np.zeros(len(counter.rows) + 1, dtype=np.uint32)
+    touched = np.zeros(len(counter.rows), dtype=np.uint32)
     return Tally(counts, touched, np.zeros(len(counter.points), dtype=np.uint64))
 
 
@@ -43,15 +43,7 @@ def count_change(counter: Counter, sites: Array, occupation: Array, flips: Array
         occupation[flips[k, 0]] = flips[k, 2]
     for k in range(len(flips)):
         occupation[flips[k, 0]] = flips[k, 1]
-
-    counts = tally.counts
-    touched = tally.touched
-    n_touched = np.uint64(0)
-    for row in range(len(counts)):
-        # Written always and kept only if the row counts, which spares a branch.
-        touched[n_touched] = row
-        n_touched += np.uint64(counts[row] != 0)
-    add_counted_rows(counter, touched[:n_touched], counts, 1.0, change)
+    add_counted_rows(counter, tally.counts, tally.touched, 1.0, change)
 
 
 @compiled
