@@ -1,3 +1,4 @@
+import os
 import shlex
 
 import matplotlib
@@ -7,6 +8,8 @@ from systems import SYSTEMS
 
 from ce_design.cli import main
 
+# Workers and notebooks inherit this. Their BLAS threads would otherwise fight for the cores.
+os.environ.setdefault('OMP_NUM_THREADS', '1')
 matplotlib.use('Agg')
 settings.register_profile('quick', max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile('quick')
