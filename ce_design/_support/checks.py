@@ -39,7 +39,7 @@ def as_numbers(values: ArrayLike, name: str) -> Array:
     """Return ``values`` as an array of floats."""
     try:
         return np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f'{name} is a {type(values).__name__}; give an array of numbers.') from None
 
 

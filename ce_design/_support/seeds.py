@@ -2,7 +2,7 @@
 
 import numpy as np
 
-Seed = int | np.random.Generator | None
+type Seed = int | np.random.Generator | None
 
 
 def resolve_seed(random_seed: Seed) -> int:

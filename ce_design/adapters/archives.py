@@ -44,7 +44,7 @@ class DescribedClusterSpace(ClusterSpace):
 
     description: Description
 
-    def copy(self) -> 'DescribedClusterSpace':
+    def copy(self) -> DescribedClusterSpace:
         """Return an independent copy, with the description."""
         duplicate = super().copy()
         # icet's copy is always of its own class.

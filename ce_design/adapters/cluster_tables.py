@@ -26,7 +26,7 @@ AGREES_WITH_ICET = 1e-10
 USUAL_CUTOFF = 8.0
 
 # Merging or pruning gives a cluster space a new orbit list, and copies share theirs.
-_known_tables: WeakKeyDictionary[Any, 'ClusterTables'] = WeakKeyDictionary()
+_known_tables: WeakKeyDictionary[Any, ClusterTables] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class ClusterTables:
         vectors[:, 0] = 1
         return vectors
 
-    def check_same(self, other: 'ClusterTables', name: str) -> None:
+    def check_same(self, other: ClusterTables, name: str) -> None:
         """Raise unless ``other``, the cluster space of the named object, is this one."""
         if other is not self and other.fingerprint != self.fingerprint:
             raise ValueError(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 import numpy as np
 from ase import Atoms
@@ -15,7 +14,7 @@ from ce_design.lattice.pool import StructurePool
 from ce_design.mapping.limits import MappingLimits
 from ce_design.mapping.structures import MappingError, ideal_with_settings, list_atoms, map_each
 
-Structures: TypeAlias = Iterable[Atoms] | StructureContainer | Atoms
+type Structures = Iterable[Atoms] | StructureContainer | Atoms
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ def _gives(atoms: Atoms, name: str, consequence: str) -> bool:
     """Whether the calculator gives this property. Some list it, but leave it out unless their input asks for it."""
     try:
         value = getattr(atoms, f'get_{name}')()
-    except (PropertyNotImplementedError, AttributeError):
+    except PropertyNotImplementedError, AttributeError:
         warnings.warn(f'The calculator gives no {name}, so {consequence}.', stacklevel=2)
         return False
     _check_finite(value, name)

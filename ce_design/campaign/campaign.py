@@ -62,7 +62,7 @@ class Campaign:
         self._storage = Storage(Path(path), cluster_space)
 
     @classmethod
-    def create(cls, path: str | Path, cluster_space: ClusterSpace) -> 'Campaign':
+    def create(cls, path: str | Path, cluster_space: ClusterSpace) -> Campaign:
         """Start an empty campaign, to import existing results into.
 
         Parameters
@@ -513,7 +513,7 @@ class Campaign:
         """
         return assess(self._storage, n_structures, random_seed)
 
-    def convert(self, path: str | Path) -> 'Campaign':
+    def convert(self, path: str | Path) -> Campaign:
         """Copy the campaign, with all of its rows, keys and metadata, to a new file in the present format.
 
         Parameters

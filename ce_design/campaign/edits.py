@@ -9,7 +9,7 @@ from ce_design.fitting.references import References, read_references
 from ce_design.fitting.units import ENERGY, Quantity, property_name, usual_unit
 from ce_design.io.campaign_data.records import UNNAMED, Contents, Record
 
-Ids = Iterable[str] | str
+type Ids = Iterable[str] | str
 
 END_MEMBERS = 'end-members'
 

@@ -32,9 +32,10 @@ def gather(storage: Storage, state: State, key: str | None, references: Referenc
     if data.quantity.unit == 'eV' and data.is_converted.any() and not data.is_converted.all():
         measured = measure_misses(storage.cluster_space, data.where(~data.is_converted), data.where(data.is_converted))
         if measured is not None and measured.is_impossible.sum() > max(len(measured.misses) / 2, 1):
+            largest = float(abs(measured.misses).max())
             raise ValueError(
                 f'Less their references, the total energies miss the recorded {data.quantity.name} by up to '
-                f'{data.quantity.format(abs(measured.misses).max())}; give the `references` that those were made '
+                f'{data.quantity.format(largest)}; give the `references` that those were made '
                 'with, or `exclude` the totals that are wrong.'
             )
     return data

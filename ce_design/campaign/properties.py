@@ -37,7 +37,7 @@ class TrainingData(NamedTuple):
     is_converted: Array
     skipped: dict[str, str]
 
-    def where(self, is_kept: Array) -> 'TrainingData':
+    def where(self, is_kept: Array) -> TrainingData:
         """Part of the data."""
         kept = np.flatnonzero(is_kept)
         records = [self.records[index] for index in kept]

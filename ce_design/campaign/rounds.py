@@ -26,7 +26,7 @@ class Rounds:
     entries: list[Data]
 
     @classmethod
-    def read(cls, path: Path) -> 'Rounds':
+    def read(cls, path: Path) -> Rounds:
         """The rounds of a campaign's file."""
         with campaign_file.reading(path) as database:
             return cls(path, campaign_file.read_rounds(database))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from ase import Atoms
 from icet import ClusterSpace
@@ -27,8 +27,6 @@ from ce_design.io.results import read_results
 from ce_design.io.sources import Source
 from ce_design.lattice.lattice import Lattice
 from ce_design.mapping.limits import MappingLimits
-
-Returned = TypeVar('Returned')
 
 
 class State(NamedTuple):
@@ -103,7 +101,7 @@ class Storage:
             state.conflicts.update(self._intake(state).take_from_rows(arrivals))
         return state
 
-    def change(self, apply: Callable[[State], Returned], new_round: Design | None = None) -> Returned:
+    def change[Returned](self, apply: Callable[[State], Returned], new_round: Design | None = None) -> Returned:
         """Apply a change to the present state and store it. If another program was faster, start again."""
         while True:
             state = self.read()

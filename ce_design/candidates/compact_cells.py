@@ -1,7 +1,6 @@
 """Supercells as users give them: as Atoms, or as sizes for which a compact cell is proposed."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import numpy as np
 from ase import Atoms
@@ -14,7 +13,7 @@ from ce_design.lattice.lattice import Lattice
 from ce_design.lattice.supercells import cell_index, distinct_hnfs, hermite_normal_form, locate_points
 from ce_design.mapping.structures import map_each
 
-Supercells: TypeAlias = Atoms | int | Iterable[Atoms | int]
+type Supercells = Atoms | int | Iterable[Atoms | int]
 
 MAX_SITES = 5000
 MAX_PROPOSED_SIZE = 1000

@@ -10,7 +10,7 @@ from ce_design._support.arrays import Array
 from ce_design._support.checks import check_amounts
 from ce_design.adapters.structures import MappedStructures
 
-Cost = Callable[[Atoms], float] | ArrayLike | None
+type Cost = Callable[[Atoms], float] | ArrayLike | None
 
 
 def cubic_cost(structure: Atoms) -> float:

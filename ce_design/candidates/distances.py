@@ -15,7 +15,7 @@ from ce_design.lattice.pool import StructurePool
 from ce_design.lattice.supercells import locate_points
 
 # In Å, by pair of species; one species stands for a pair of its own kind.
-MinDistance = Mapping[str | tuple[str, str], float]
+type MinDistance = Mapping[str | tuple[str, str], float]
 
 # In Å. The number of pairs to check grows with the cube of the distance.
 MAX_DISTANCE = 30.0
@@ -38,7 +38,7 @@ class SitePairs(NamedTuple):
     second: Array  # the basis site and the cell (x, y, z) at the other end
     distances: Array
 
-    def select(self, chosen: Array) -> 'SitePairs':
+    def select(self, chosen: Array) -> SitePairs:
         """The pairs that a mask marks."""
         return SitePairs(self.first[chosen], self.second[chosen], self.distances[chosen])
 

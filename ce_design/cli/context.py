@@ -82,7 +82,7 @@ class Context:
         self._refuse_filters()
         return self._rounds.candidates(self.cluster_space)
 
-    def designer(self, candidates: Any) -> 'cd.TrainingSetDesigner':
+    def designer(self, candidates: Any) -> cd.TrainingSetDesigner:
         """A designer whose base is all the data that the command knows of."""
         keywords: dict[str, Any] = self.prior | {
             'base_structures': read_structures([*self.data, *self.arguments.base]),

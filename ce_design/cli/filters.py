@@ -78,7 +78,7 @@ def _read_entry(entry: str, n_numbers: int, option: str, example: str) -> tuple[
     name, _, value = entry.partition('=')
     try:
         numbers = [float(Fraction(part) if '/' in part else part) for part in value.split(':')]
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         numbers = []
     if len(numbers) != n_numbers:
         raise ValueError(f'{option} is {entry!r}; write it as {example}.')

@@ -10,7 +10,7 @@ from ce_design.lattice.lattice import Lattice, SiteGroup
 from ce_design.lattice.species import VACANCY
 
 # A value for each species of each named sublattice or site class.
-Nested = Mapping[str, Mapping[str, Any]]
+type Nested = Mapping[str, Mapping[str, Any]]
 
 # Typed fractions are rounded: 0.333 stands for a third.
 TYPED_TOLERANCE = 5e-4

@@ -55,7 +55,7 @@ class CellCompositions:
         self.layers = _drop_dead_ends(_build_layers(region, size))
 
     @classmethod
-    def not_empty(cls, region: Region, size: int) -> 'CellCompositions':
+    def not_empty(cls, region: Region, size: int) -> CellCompositions:
         """The compositions, or an error that names the constraints at fault."""
         compositions = cls(region, size)
         if compositions.is_empty:

@@ -38,7 +38,7 @@ class Face:
 
     apex: Array
     directions: Array
-    cones: list[tuple[float, 'Face']]
+    cones: list[tuple[float, Face]]
     volume: float
 
 
@@ -60,7 +60,7 @@ class Polytope:
     vertices: Array
     touches: Array
 
-    def cut(self, row: Array, bound: float, tolerance: float) -> 'Polytope':
+    def cut(self, row: Array, bound: float, tolerance: float) -> Polytope:
         """The part with ``row · fractions ≤ bound``; a bound missed by less than the tolerance touches.
 
         This is one step of the double description method (Motzkin et al., 1953).

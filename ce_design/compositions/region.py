@@ -25,8 +25,8 @@ from ce_design.lattice.lattice import Lattice, SiteGroup
 from ce_design.lattice.species import VACANCY
 
 # A value per species, flat or nested by sublattice or site class.
-BySpecies = Mapping[str, Any]
-Linear = Sequence[tuple[BySpecies, float]]
+type BySpecies = Mapping[str, Any]
+type Linear = Sequence[tuple[BySpecies, float]]
 
 # Charges are exact, so neutrality allows only for floating-point error.
 CHARGE_TOLERANCE = 1e-9
@@ -91,7 +91,7 @@ class Region:
             parts.append(f'{len(self.groups)} separate site classes')
         return '; '.join(parts)
 
-    def with_atoms(self) -> 'Region':
+    def with_atoms(self) -> Region:
         """The region without the composition in which every site is vacant."""
         if not all(VACANCY in symbols for symbols in self.lattice.symbols):
             return self
@@ -118,7 +118,7 @@ class Region:
         highs = np.array([constraint.high for constraint in self.constraints])
         return rows, lows - slack, highs + slack
 
-    def blame(self, is_empty: Callable[['Region'], bool]) -> str:
+    def blame(self, is_empty: Callable[[Region], bool]) -> str:
         """Name a least set of constraints that leaves nothing."""
         region = self
         for constraint in self.constraints:
@@ -128,7 +128,7 @@ class Region:
                 region = without
         return ' together with '.join(constraint.label for constraint in region.constraints)
 
-    def regroup(self, fractions: Array, other: 'Region') -> Array:
+    def regroup(self, fractions: Array, other: Region) -> Array:
         """Rows of this region's fractions, as fractions of the groups of another."""
         parts = []
         for group in other.groups:

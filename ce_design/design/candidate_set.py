@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -25,7 +25,7 @@ from ce_design.linear_model.tolerances import SAME_HASH
 from ce_design.search.problem import RowPool
 from ce_design.search.selector import Selector
 
-Required: TypeAlias = Iterable[int | Atoms] | Structures
+type Required = Iterable[int | Atoms] | Structures
 
 
 @dataclass(frozen=True)

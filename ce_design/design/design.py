@@ -236,7 +236,7 @@ class Design(Report):
                 exporter.write_file(scratch, tagged)
 
     @classmethod
-    def read(cls, path: str | Path, round: int | None = None) -> 'Design':
+    def read(cls, path: str | Path, round: int | None = None) -> Design:
         """Restore a design from its campaign.
 
         Parameters

@@ -26,7 +26,7 @@ class Settings(NamedTuple):
     min_distance: MinDistance | None
 
     @classmethod
-    def read(cls, lattice: Lattice, recorded: Mapping[str, Any]) -> 'Settings':
+    def read(cls, lattice: Lattice, recorded: Mapping[str, Any]) -> Settings:
         """From the settings of a design, which hold the cells as Hermite normal forms."""
         hnfs = np.array(recorded.get('supercells', []), dtype=np.int64).reshape(-1, 3, 3)
         blocks = [(hnf, np.zeros((1, hnf.diagonal().prod() * len(lattice)))) for hnf in hnfs]
@@ -37,11 +37,11 @@ class Settings(NamedTuple):
         """Whether these settings, or valences in the species, have a say in which occupations are allowed."""
         return any(rule is not None for rule in (self.ranges, self.charges, self.min_distance, lattice.charges))
 
-    def updated(self, given: 'Settings') -> 'Settings':
+    def updated(self, given: Settings) -> Settings:
         """These settings, except where others are given."""
         return Settings(*(own if new is None else new for own, new in zip(self, given)))  # type: ignore[arg-type]
 
-    def or_min_distance(self, min_distance: MinDistance) -> 'Settings':
+    def or_min_distance(self, min_distance: MinDistance) -> Settings:
         """These settings, with those minimum distances unless they state their own."""
         return self._replace(min_distance=min_distance or None) if self.min_distance is None else self
 

@@ -57,7 +57,7 @@ class EmpiricalDomain(DomainMatrix):
     @classmethod
     def from_data_containers(
         cls, cluster_space: ClusterSpace, data_containers: DataContainers, *, start: int | None = None
-    ) -> 'EmpiricalDomain':
+    ) -> EmpiricalDomain:
         """The average over the trajectories of Monte Carlo runs.
 
         Parameters
@@ -84,7 +84,7 @@ class EmpiricalDomain(DomainMatrix):
     @classmethod
     def _from_vectors(
         cls, tables: ClusterTables, pool: StructurePool, vectors: Array, weights: Array
-    ) -> 'EmpiricalDomain':
+    ) -> EmpiricalDomain:
         domain = cls.__new__(cls)
         domain._average(tables, pool, vectors, weights)
         return domain

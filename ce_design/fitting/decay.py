@@ -13,7 +13,7 @@ from ce_design.adapters.cluster_tables import ClusterTables, Terms
 from ce_design.fitting.smooth_pairs import smooth_directions
 from ce_design.linear_model.bayes.covariance import Covariance
 
-SpeciesCovariances = Mapping[tuple[str, ...], Array]
+type SpeciesCovariances = Mapping[tuple[str, ...], Array]
 
 # At least this share of each orbit's covariance ignores the species, so that Λ exists however lopsided they are.
 LEAST_EVEN_SHARE = 1e-7

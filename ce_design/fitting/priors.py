@@ -229,7 +229,7 @@ class CoupledPrior(Prior):
         return np.vstack(blocks)
 
 
-PriorLike = Prior | ArrayLike | None
+type PriorLike = Prior | ArrayLike | None
 
 
 def resolve_prior(cluster_space: ClusterSpace, prior: PriorLike) -> Array | None:

@@ -21,7 +21,7 @@ from ce_design.fitting.units import check_convention, per_site
 from ce_design.lattice.pool import StructurePool
 
 # In eV per formula unit, by formula.
-References = Mapping[str, float]
+type References = Mapping[str, float]
 
 # In atoms per site: far above rounding, and far below one atom in the largest cell.
 SAME_COMPOSITION = 1e-8
@@ -138,7 +138,7 @@ def renormalise(values: Array, pool: StructurePool, per: str) -> Array:
 def _count_atoms(formula: str) -> dict[str, int]:
     try:
         counts = Formula(formula).count()
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         counts = {}
     if not counts or not all(atomic_numbers.get(element) for element in counts):
         raise ValueError(f'The reference {formula!r} is no formula of real atoms; write it as in Ag, O2 or ZrO2.')

@@ -6,7 +6,7 @@ from ce_design._support.arrays import Array
 from ce_design.adapters.cluster_tables import ClusterTables, Terms
 from ce_design.linear_model.factors import compress
 
-Species = tuple[str, ...]
+type Species = tuple[str, ...]
 
 # The smooth ECIs fall with this power of the distance.
 DECAY = 2.0

@@ -78,7 +78,7 @@ class Quantity:
     unit: str = 'eV'
     per: str = 'site'
 
-    def on_lattice(self) -> 'Quantity':
+    def on_lattice(self) -> Quantity:
         """The quantity that a cluster expansion is fitted to.
 
         Returns

@@ -366,7 +366,7 @@ def _read_version(path: Path) -> int | None:
     if kind == 'json':
         try:
             return connect(path).metadata.get(SECTION, {}).get('format_version')
-        except (ValueError, KeyError, UnknownFileTypeError):
+        except ValueError, KeyError, UnknownFileTypeError:
             return None
     if kind is None:
         return None

@@ -56,7 +56,7 @@ class Description:
         return {name: value for name, value in data.items() if value}
 
     @classmethod
-    def from_dict(cls, structure: Atoms, data: dict[str, Any]) -> 'Description':
+    def from_dict(cls, structure: Atoms, data: dict[str, Any]) -> Description:
         """The inverse of :meth:`to_dict`, for the cell, positions and numbers of ``structure``."""
         structure = Atoms(structure.numbers, structure.positions, cell=structure.cell, pbc=True)
         restore_settings(structure, data.get('sites', {}))

@@ -72,7 +72,7 @@ class Lattice:
     @classmethod
     def from_parent(
         cls, parent: Atoms, numbers: Array, symprec: float, description: Description, cutoff: float
-    ) -> 'Lattice':
+    ) -> Lattice:
         """The lattice of a primitive cell whose sites allow these ``numbers``, with clusters up to ``cutoff`` Å.
 
         Only ``periodic`` depends on the description and the cutoff, so pools stay valid when these change.

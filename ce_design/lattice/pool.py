@@ -47,7 +47,7 @@ class StructurePool(Sequence):
     _built: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)
 
     @classmethod
-    def from_blocks(cls, lattice: Lattice, blocks: Iterable[tuple[Array, Array]]) -> 'StructurePool':
+    def from_blocks(cls, lattice: Lattice, blocks: Iterable[tuple[Array, Array]]) -> StructurePool:
         """Build a pool from the structures of several supercells.
 
         Parameters
@@ -69,7 +69,7 @@ class StructurePool(Sequence):
         return cls(lattice, hnfs, hnf_ids, occupations.astype(np.int8, copy=False))
 
     @classmethod
-    def join(cls, pools: Sequence['StructurePool']) -> 'StructurePool':
+    def join(cls, pools: Sequence[StructurePool]) -> StructurePool:
         """Join pools.
 
         Parameters
@@ -150,7 +150,7 @@ class StructurePool(Sequence):
         """
         return self.occupations[self.starts[:-1][index] : self.starts[1:][index]]
 
-    def take(self, indices: Array) -> 'StructurePool':
+    def take(self, indices: Array) -> StructurePool:
         """Pick some structures.
 
         Parameters

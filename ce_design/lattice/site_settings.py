@@ -29,7 +29,7 @@ class SiteSettings(NamedTuple):
     magnetic_moments: Array | None
     tags: Array | None
 
-    def take(self, sites: Array) -> 'SiteSettings':
+    def take(self, sites: Array) -> SiteSettings:
         """The settings of these sites."""
         return SiteSettings(*(None if values is None else values[sites] for values in self))
 

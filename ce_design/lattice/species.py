@@ -155,7 +155,7 @@ class Species:
         }
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> 'Species':
+    def from_dict(cls, data: dict[str, Any]) -> Species:
         """Restore a species from plain data.
 
         Parameters
@@ -174,7 +174,7 @@ class Species:
         return cls(data['label'], atoms, valence=data['valence'])
 
 
-def as_species(value: 'str | Species') -> Species:
+def as_species(value: str | Species) -> Species:
     """The species itself, or the one that a label names."""
     return value if isinstance(value, Species) else Species(value)
 

@@ -36,7 +36,7 @@ class WhitenedBasis:
     spectrum: Array
 
     @classmethod
-    def create(cls, objective: Objective, typical_rows: Array) -> 'WhitenedBasis':
+    def create(cls, objective: Objective, typical_rows: Array) -> WhitenedBasis:
         """The basis for designs whose information is about that of ``typical_rows``."""
         whitener = objective.information(typical_rows).whitener
         spectrum, rotation = np.linalg.eigh(whitener.T @ objective.domain @ whitener)

@@ -98,7 +98,7 @@ class Objective:
     data_rows: Array
 
     @classmethod
-    def create(cls, domain: Array, precision: Array | None) -> 'Objective':
+    def create(cls, domain: Array, precision: Array | None) -> Objective:
         """The objective with no data; a precision of ``None`` is least squares."""
         if not domain.any():
             raise ValueError('The domain is zero, so every set scores τ = 0; give a non-zero domain.')
@@ -115,11 +115,11 @@ class Objective:
         """Rows whose Gram matrix is Λ plus the information of the fixed data."""
         return compress(self.prior_rows, self.data_rows)
 
-    def given(self, rows: Array) -> 'Objective':
+    def given(self, rows: Array) -> Objective:
         """The objective once ``rows`` are part of every design."""
         return Objective(self.domain, self.prior_rows, compress(self.data_rows, rows))
 
-    def without_data(self) -> 'Objective':
+    def without_data(self) -> Objective:
         """The objective with the prior alone."""
         return Objective(self.domain, self.prior_rows, self.data_rows[:0])
 

@@ -52,13 +52,13 @@ class TrackedRows:
         self._own_terms: tuple[Array, Array] | None = None
 
     @classmethod
-    def from_information(cls, rows: Array, information: Information, domain: Array) -> 'TrackedRows':
+    def from_information(cls, rows: Array, information: Information, domain: Array) -> TrackedRows:
         """Track rows for a design with this information. Only those that it measures may be added."""
         images = rows @ information.whitener @ information.whitener.T
         return cls(rows, images, images @ domain, information.measured_tau(domain))
 
     @classmethod
-    def from_basis(cls, rows: Array, basis: WhitenedBasis, design_rows: Array) -> 'TrackedRows':
+    def from_basis(cls, rows: Array, basis: WhitenedBasis, design_rows: Array) -> TrackedRows:
         """Track rows for a design, both given in the basis, with the search's small ridge."""
         inverse = invert(basis.ridged + design_rows.T @ design_rows)
         images = rows @ inverse

@@ -42,7 +42,7 @@ class Geometry(NamedTuple):
     positions: Array
     numbers: Array
 
-    def take(self, atoms: Array, numbers: Array) -> 'Geometry':
+    def take(self, atoms: Array, numbers: Array) -> Geometry:
         """Some of the atoms, with other atomic numbers."""
         return Geometry(self.vectors, self.positions[atoms], numbers)
 

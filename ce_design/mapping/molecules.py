@@ -25,7 +25,7 @@ LONGEST_BOND = 1.3
 ROLE_DEPTH = 3
 
 # A way to read a group of atoms: for each that takes a site, its index and icet's atomic number.
-Option = list[tuple[int, int]]
+type Option = list[tuple[int, int]]
 
 
 class Graph(NamedTuple):

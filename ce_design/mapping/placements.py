@@ -53,7 +53,7 @@ class Placements:
     def __len__(self) -> int:
         return len(self.matrices)
 
-    def __getitem__(self, index: Any) -> 'Placements':
+    def __getitem__(self, index: Any) -> Placements:
         return Placements(*(getattr(self, field.name)[index] for field in fields(self)))
 
     @property

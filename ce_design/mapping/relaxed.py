@@ -70,7 +70,7 @@ def best_readings(sites: Sites, geometry: Geometry, limits: MappingLimits) -> li
     return _search(sites, geometry, limits).rivals()
 
 
-def _search(sites: Sites, geometry: Geometry, limits: MappingLimits) -> '_Search':
+def _search(sites: Sites, geometry: Geometry, limits: MappingLimits) -> _Search:
     sizes = _plausible_sizes(sites, geometry, limits)
     search = _Search(sites, geometry, limits)
     if sites.lattice.periodic.any():

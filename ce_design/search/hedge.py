@@ -81,7 +81,7 @@ def steady_least_squares(
     return near[members]
 
 
-def _best_swap(bayesian: '_Swaps', least_squares: '_Swaps', limits: Limits, members: Array, leaving: int) -> int | None:
+def _best_swap(bayesian: _Swaps, least_squares: _Swaps, limits: Limits, members: Array, leaving: int) -> int | None:
     """The row that should replace a member, if any. Closing an unmeasured direction comes before all else."""
     room = limits.budget - limits.costs[members].sum() + limits.costs[leaving]
     is_allowed = limits.costs <= room

@@ -28,7 +28,7 @@ class NoiseModel:
     power: float
 
     @classmethod
-    def from_second_moments(cls, second_moments: Array, power: float) -> 'NoiseModel':
+    def from_second_moments(cls, second_moments: Array, power: float) -> NoiseModel:
         """The model for a population with this mean xᵀx."""
         whitener = whiten(second_moments)
         return cls(whitener / np.sqrt(max(whitener.shape[1], 1)), power)

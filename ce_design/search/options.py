@@ -64,7 +64,7 @@ class SearchOptions:
         now = perf_counter()
         return now + share * (self.deadline - now)
 
-    def allow_for_set_up(self, n_rows: int, size: int) -> 'SearchOptions':
+    def allow_for_set_up(self, n_rows: int, size: int) -> SearchOptions:
         """Keep time back to score the result, or raise at once if a pool of this shape cannot be set up in time."""
         if self.deadline == np.inf:
             return self

@@ -35,7 +35,7 @@ class RowPool:
         rows = np.asarray(self.matrix[self.available[positions]], dtype=float)
         return rows if self.scales is None else rows * self.scales[positions, None]
 
-    def take(self, positions: Array) -> 'RowPool':
+    def take(self, positions: Array) -> RowPool:
         """A part of the pool."""
         return RowPool(self.matrix, self.available[positions], None if self.scales is None else self.scales[positions])
 
@@ -78,7 +78,7 @@ class Limits:
     count: int | None = None
     budget: float = np.inf
 
-    def take(self, positions: Array) -> 'Limits':
+    def take(self, positions: Array) -> Limits:
         """The same limits on a part of the pool."""
         return Limits(self.costs[positions], self.count, self.budget)
 

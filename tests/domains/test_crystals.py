@@ -50,7 +50,8 @@ def random_alloy(cs, concentrations):
         return sum(c * cs.evaluate_cluster_function(len(species), function, s) for s, c in fractions.items())
 
     mean = cache(mean)
-    return np.array([1] + [np.prod([*map(mean, r['sublattices'], r['multicomponent_vector'])]) for r in cs.as_list[1:]])
+    factors = [map(mean, r['sublattices'], r['multicomponent_vector'], strict=True) for r in cs.as_list[1:]]
+    return np.array([1] + [np.prod([*own]) for own in factors])
 
 
 def ternary_alloy(node):

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -16,7 +16,7 @@ from ce_design.calculators.relaxation import check_relaxation, relax
 from ce_design.fitting.values import Result
 from ce_design.lattice.lattice import Lattice
 
-Calculator: TypeAlias = BaseCalculator | Callable[[], BaseCalculator]
+type Calculator = BaseCalculator | Callable[[], BaseCalculator]
 
 # A program's error can hold its whole output, of which the status shows this many characters.
 MAX_PROBLEM_LENGTH = 300

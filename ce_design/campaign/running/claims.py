@@ -41,7 +41,7 @@ class Claim:
         connection.commit()
 
     @classmethod
-    def take(cls, campaign: Path, name: str) -> 'Claim | None':
+    def take(cls, campaign: Path, name: str) -> Claim | None:
         """Claim some work, unless a living process has it. Check afterwards that it is still to be done."""
         path = claim_path(campaign, name)
         with plain_errors(path):

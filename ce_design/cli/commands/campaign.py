@@ -38,7 +38,7 @@ def run_status(arguments: Namespace) -> None:
     _show_progress(campaign, arguments)
 
 
-def _show_progress(campaign: 'cd.Campaign', arguments: Namespace) -> None:
+def _show_progress(campaign: cd.Campaign, arguments: Namespace) -> None:
     """Below the summary, and wherever it is asked for, say whether to stop."""
     if not (arguments.progress or arguments.plot or arguments.n_structures is not None):
         is_summary = not (arguments.key or arguments.per or arguments.all)
@@ -102,7 +102,7 @@ def parse_references(texts: list[str] | None) -> Any:
     return END_MEMBERS if texts == [END_MEMBERS] else _parse_assignments(texts or [], '--references', 'Ag=-2.83')
 
 
-def _parse_limits(texts: list[str] | None) -> 'cd.MappingLimits | None':
+def _parse_limits(texts: list[str] | None) -> cd.MappingLimits | None:
     if texts is None:
         return None
     limits = _parse_assignments(texts, '--limits', 'strain=0.2')
@@ -126,7 +126,7 @@ def _parse_assignments(texts: list[str], option: str, example: str) -> dict[str,
     return numbers
 
 
-def _record(campaign: 'cd.Campaign', arguments: Namespace) -> None:
+def _record(campaign: cd.Campaign, arguments: Namespace) -> None:
     """Add the results, and print the report. It is an error if there was no value to keep."""
     report = campaign.add_results(
         arguments.data,

@@ -52,7 +52,7 @@ def _search(arguments: Namespace) -> dict[str, Any]:
     return keywords | {'random_seed': arguments.seed, 'hedge': not arguments.no_hedge}
 
 
-def _deliver(context: Context, design: 'cd.Design') -> None:
+def _deliver(context: Context, design: cd.Design) -> None:
     """Keep the design where the options say, and print it."""
     arguments = context.arguments
     notes = []

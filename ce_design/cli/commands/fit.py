@@ -43,7 +43,7 @@ def _print_ground_states(table: pd.DataFrame) -> None:
     print(textwrap.fill(table.attrs['verdict'], LINE_WIDTH))
 
 
-def _write_model(fit: 'cd.Fit', arguments: Namespace) -> None:
+def _write_model(fit: cd.Fit, arguments: Namespace) -> None:
     """Proposed cutoffs are far too wide for Monte Carlo, so their model is written compact."""
     is_compact = arguments.compact
     if is_compact is None:
@@ -57,7 +57,7 @@ def _write_model(fit: 'cd.Fit', arguments: Namespace) -> None:
         print(format_facts(list(facts.items())))
 
 
-def _fit(context: Context) -> 'cd.Fit':
+def _fit(context: Context) -> cd.Fit:
     arguments = context.arguments
     options = value_options(arguments)
     data = arguments.data or context.data

@@ -29,7 +29,7 @@ class NamedCalculator:
     folder: Path
 
     @classmethod
-    def from_arguments(cls, arguments: Namespace) -> 'NamedCalculator':
+    def from_arguments(cls, arguments: Namespace) -> NamedCalculator:
         """The calculator of --calculator and --option."""
         return cls(arguments.calculator, parse_options(arguments.option), Path.cwd())
 
@@ -98,7 +98,7 @@ def run_surrogate(arguments: Namespace) -> None:
     print(campaign.surrogate or f'{arguments.source} has no surrogate.')
 
 
-def _label(campaign: 'cd.Campaign', arguments: Namespace) -> 'cd.Surrogate':
+def _label(campaign: cd.Campaign, arguments: Namespace) -> cd.Surrogate:
     """Label the best of the candidates and all of the campaign's own structures, resuming from a file beside it."""
     calculator = NamedCalculator.from_arguments(arguments)()
     own = [record.ideal for record in campaign.status().records]

@@ -21,7 +21,7 @@ class Budget:
     function: Cost
 
     @classmethod
-    def create(cls, budget: float | None, cost: Cost) -> 'Budget':
+    def create(cls, budget: float | None, cost: Cost) -> Budget:
         """Check a user's cost."""
         if cost is not None and not callable(cost):
             raise TypeError(

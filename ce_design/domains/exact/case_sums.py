@@ -33,7 +33,7 @@ class _Sparse(NamedTuple):
     values: Array
 
     @classmethod
-    def create(cls, matrix: csr_array | csc_array) -> '_Sparse':
+    def create(cls, matrix: csr_array | csc_array) -> _Sparse:
         return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data)
 
 

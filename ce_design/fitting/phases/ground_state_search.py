@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from math import ceil
 from time import perf_counter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,9 +24,7 @@ from ce_design.fitting.phases.hull import Competitors
 from ce_design.lattice.equivalence import structure_keys
 from ce_design.lattice.pool import StructurePool
 from ce_design.search.options import SearchOptions, search_options
-
-if TYPE_CHECKING:
-    from ce_design.fitting.fitted import Fit
+lazy from ce_design.fitting.fitted import Fit  # which imports this module
 
 # An ordered phase fits only some shapes of cell, so a size stands for this many.
 N_SHAPES = 6
@@ -59,7 +57,7 @@ class _Anneal(NamedTuple):
 
 
 def anneal_candidates(
-    fit: 'Fit',
+    fit: Fit,
     supercells: Supercells,
     *,
     ranges: BySpecies | None = None,
@@ -123,7 +121,7 @@ class GroundStateSearch:
     deepest below that plane.
     """
 
-    def __init__(self, fit: 'Fit', walkers: list[Walker], options: SearchOptions) -> None:
+    def __init__(self, fit: Fit, walkers: list[Walker], options: SearchOptions) -> None:
         self._fit = fit
         self._tables = get_cluster_tables(fit.cluster_space)
         self._walkers = {walker.hnf.tobytes(): walker for walker in walkers}

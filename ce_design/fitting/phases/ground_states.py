@@ -1,7 +1,7 @@
 """Which structures may be ground states, given the uncertainty of a fit."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,7 @@ from ce_design.compositions.hull import ON_HULL, HullFinder
 from ce_design.domains.empirical import EmpiricalDomain
 from ce_design.fitting.phases.hull import Competitors
 from ce_design.lattice.equivalence import structure_ids
-
-if TYPE_CHECKING:
-    from ce_design.fitting.fitted import Fit
+lazy from ce_design.fitting.fitted import Fit  # which imports this module
 
 # This many draws give a probability with a standard error of at most 0.025.
 N_DRAWS = 400
@@ -85,7 +83,7 @@ class GroundStateDomain(EmpiricalDomain):
     """
 
     def __init__(
-        self, fit: 'Fit', candidates: Structures = (), *, n_samples: int = N_DRAWS, random_seed: Seed = 0
+        self, fit: Fit, candidates: Structures = (), *, n_samples: int = N_DRAWS, random_seed: Seed = 0
     ) -> None:
         competitors = Competitors.of_fit(fit, candidates)
         probabilities, remoteness = hull_chances(fit, competitors, n_samples, random_seed)
@@ -108,7 +106,7 @@ class GroundStateDomain(EmpiricalDomain):
             self.description = f'{len(members):,} possible ground states, weighted by their chances'
 
 
-def hull_chances(fit: 'Fit', competitors: Competitors, n_samples: int, random_seed: Seed) -> Chances:
+def hull_chances(fit: Fit, competitors: Competitors, n_samples: int, random_seed: Seed) -> Chances:
     """Sample the hull. Equivalent structures get the same results."""
     rng = np.random.default_rng(resolve_seed(random_seed))
     draws = fit.sample_parameters(check_count(n_samples, 'n_samples'), rng)
@@ -142,7 +140,7 @@ def _draw_heights(competitors: Competitors, draws: Array, sigma: float, rng: np.
             yield competitors.finder.heights(competitors.best_known(energies))
 
 
-def list_ground_states(fit: 'Fit', candidates: Structures) -> pd.DataFrame:
+def list_ground_states(fit: Fit, candidates: Structures) -> pd.DataFrame:
     """The table that :meth:`Fit.ground_states` describes."""
     competitors = Competitors.of_fit(fit, candidates)
     predicted = competitors.vectors @ fit.parameters

@@ -2,7 +2,6 @@
 
 from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,9 +17,7 @@ from ce_design.fitting.references import renormalise
 from ce_design.lattice.equivalence import first_equivalents, structure_ids
 from ce_design.lattice.pool import StructurePool
 from ce_design.linear_model.hashing import hash_rows
-
-if TYPE_CHECKING:
-    from ce_design.fitting.fitted import Fit
+lazy from ce_design.fitting.fitted import Fit  # which imports this module
 
 
 class Competitors:
@@ -58,7 +55,7 @@ class Competitors:
         self.finder = HullFinder(self.fractions)
 
     @classmethod
-    def of_fit(cls, fit: 'Fit', candidates: Structures) -> 'Competitors':
+    def of_fit(cls, fit: Fit, candidates: Structures) -> Competitors:
         """The training structures of a fit that have a weight, then the candidates."""
         require_energies(fit)
         used = np.flatnonzero(fit.weights)
@@ -76,7 +73,7 @@ class Competitors:
         """Whether each structure is the first of those that are equivalent to it."""
         return self.firsts == np.arange(len(self.firsts))
 
-    def take(self, indices: Array) -> 'Competitors':
+    def take(self, indices: Array) -> Competitors:
         """The competition among some of the structures, given in rising order, of which no two are equivalent."""
         some = copy(self)
         some.pool = self.pool.take(indices)
@@ -93,7 +90,7 @@ class Competitors:
         return np.where(self.is_calculated, self.calculated, predicted[self.firsts])
 
 
-def get_hull(model: 'Fit | ClusterExpansion', candidates: Structures = (), *, per: str = 'site') -> pd.DataFrame:
+def get_hull(model: Fit | ClusterExpansion, candidates: Structures = (), *, per: str = 'site') -> pd.DataFrame:
     """Tabulate how far each structure lies above the convex hull.
 
     Parameters
@@ -132,7 +129,7 @@ def get_hull(model: 'Fit | ClusterExpansion', candidates: Structures = (), *, pe
     return table
 
 
-def tabulate_hull(model: 'Fit | ClusterExpansion', candidates: Structures) -> tuple[pd.DataFrame, StructurePool]:
+def tabulate_hull(model: Fit | ClusterExpansion, candidates: Structures) -> tuple[pd.DataFrame, StructurePool]:
     """The table of :func:`get_hull` per site, and the structures of its rows."""
     if isinstance(model, ClusterExpansion):
         tables = get_cluster_tables(model.get_cluster_space_copy())
@@ -159,7 +156,7 @@ def name_structures(pool: StructurePool) -> list[str]:
     return [f'{pool.lattice.formula(atoms)} ({identifier})' for atoms, identifier in zip(pool, structure_ids(pool))]
 
 
-def require_energies(fit: 'Fit') -> None:
+def require_energies(fit: Fit) -> None:
     """Refuse a fit of a volume or the like. A value without a unit may be an energy."""
     quantity = fit.quantity
     if not replace(quantity, unit=quantity.unit or 'eV').is_energy:

@@ -4,7 +4,7 @@ Each structure that the model misplaces adds one linear inequality on the parame
 meet them all are then found again, until none is misplaced.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
@@ -16,9 +16,7 @@ from ce_design.fitting.phases.hull import Competitors, name_structures
 from ce_design.linear_model.factors import square_root
 from ce_design.linear_model.hashing import hash_rows
 from ce_design.linear_model.tolerances import SAME_HASH
-
-if TYPE_CHECKING:
-    from ce_design.fitting.fitted import Fit
+lazy from ce_design.fitting.fitted import Fit  # which imports this module
 
 # In eV per site: a corrected structure clears its rivals by this much or, if that is less, by its calculated gap.
 MARGIN = 1e-4
@@ -147,7 +145,7 @@ class HullKeeper:
         return _Rule(index, amounts @ self._vectors, -TIE if may_tie else min(amounts @ self._values, MARGIN))
 
 
-def hull_keeper(fit: 'Fit', covariance: Array) -> HullKeeper | None:
+def hull_keeper(fit: Fit, covariance: Array) -> HullKeeper | None:
     """The keeper of a fit's hull; None unless its values are known to be energies, as only those have one."""
     if not fit.quantity.is_energy:
         return None

@@ -13,7 +13,7 @@ from ce_design._support.checks import list_some
 from ce_design.adapters.trajectories import Run
 from ce_design.compositions.hull import overall_fractions
 
-Observable = str | Callable[[Atoms], float]
+type Observable = str | Callable[[Atoms], float]
 
 
 def observe(cluster_space: ClusterSpace, run: Run, observable: Observable) -> tuple[str, Array]:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from ase.units import kB
@@ -16,9 +15,7 @@ from ce_design.domains.base import DomainMatrix
 from ce_design.fitting.phases.hull import require_energies
 from ce_design.fitting.phases.observables import Observable, observe
 from ce_design.fitting.phases.reweighting import N_BLOCKS, count_independent, find_peak, noise_variance, peak_responses
-
-if TYPE_CHECKING:
-    from ce_design.fitting.fitted import Fit
+lazy from ce_design.fitting.fitted import Fit  # which imports this module
 
 ENERGY_UNIT = 'eV per site'
 # Two frames for each block of a run.
@@ -72,7 +69,7 @@ class ThermalAverage(Report):
     sampling_error: float
     gradient: Array
     caveats: tuple[str, ...]
-    _fit: 'Fit'
+    _fit: Fit
 
     @cached_property
     def domain(self) -> DomainMatrix:
@@ -110,7 +107,7 @@ class ThermalAverage(Report):
         ]
 
 
-def thermal_average(fit: 'Fit', container: DataContainers, observable: Observable, start: int | None) -> ThermalAverage:
+def thermal_average(fit: Fit, container: DataContainers, observable: Observable, start: int | None) -> ThermalAverage:
     """The mean of an observable O over a run, with ∂⟨O⟩/∂θ = ⟨∂O/∂θ⟩ − N Cov(O, x) / k_BT."""
     run, *others = _read_runs(fit, container, start)
     if others:
@@ -150,7 +147,7 @@ def thermal_average(fit: 'Fit', container: DataContainers, observable: Observabl
     )
 
 
-def ordering_temperature(fit: 'Fit', containers: DataContainers, start: int | None) -> ThermalAverage:
+def ordering_temperature(fit: Fit, containers: DataContainers, start: int | None) -> ThermalAverage:
     """The peak of the heat capacity, with its response to the energy of each frame."""
     runs = _read_series(fit, containers, start)
     temperatures = np.array([run.temperature for run in runs])
@@ -200,7 +197,7 @@ def ordering_temperature(fit: 'Fit', containers: DataContainers, start: int | No
     )
 
 
-def _read_runs(fit: 'Fit', containers: DataContainers, start: int | None) -> list[Run]:
+def _read_runs(fit: Fit, containers: DataContainers, start: int | None) -> list[Run]:
     require_energies(fit)
     fit._require_noise()
     runs = read_runs(get_cluster_tables(fit.cluster_space), containers, start)
@@ -213,7 +210,7 @@ def _read_runs(fit: 'Fit', containers: DataContainers, start: int | None) -> lis
     return runs
 
 
-def _read_series(fit: 'Fit', containers: DataContainers, start: int | None) -> list[Run]:
+def _read_series(fit: Fit, containers: DataContainers, start: int | None) -> list[Run]:
     """The runs by rising temperature, checked to differ in nothing else."""
     runs = sorted(_read_runs(fit, containers, start), key=lambda run: run.temperature)
     if len({run.temperature for run in runs}) < 3:
@@ -229,7 +226,7 @@ def _read_series(fit: 'Fit', containers: DataContainers, start: int | None) -> l
     return runs
 
 
-def _model_mismatch(fit: 'Fit', run: Run) -> Array:
+def _model_mismatch(fit: Fit, run: Run) -> Array:
     """The fit's energy of each frame less the run's own, in eV. A compact model leaves a little."""
     own = run.column('potential')
     mismatch = run.n_sites * run.vectors @ fit.parameters - own
@@ -267,7 +264,7 @@ def _check_length(run: Run, series: Array) -> list[str]:
     return [f'The run at {run.temperature:g} K is worth only {n_independent:.0f} independent structures; run longer.']
 
 
-def _check_linearity(fit: 'Fit', fluctuations: Array, mismatch_variance: float) -> list[str]:
+def _check_linearity(fit: Fit, fluctuations: Array, mismatch_variance: float) -> list[str]:
     """Caveats if the fit's doubt, or its difference from the run's model, could change the state of the alloy.
 
     ``fluctuations`` is the covariance of N x over the frames.

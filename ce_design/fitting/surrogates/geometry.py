@@ -39,7 +39,7 @@ class Geometry(NamedTuple):
     displacements: Array
 
     @classmethod
-    def between(cls, start: Atoms, end: Atoms) -> 'Geometry':
+    def between(cls, start: Atoms, end: Atoms) -> Geometry:
         """The geometry of a relaxation from ``start`` to ``end``."""
         deformation = np.linalg.solve(start.cell.array, end.cell.array)
         displacements = end.positions @ np.linalg.inv(deformation) - start.positions
@@ -47,7 +47,7 @@ class Geometry(NamedTuple):
         return cls(*(array.round(DECIMALS) for array in arrays))
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> 'Geometry':
+    def from_dict(cls, data: dict[str, Any]) -> Geometry:
         """The inverse of :meth:`to_dict`."""
         return cls(*(np.array(data[name], dtype=float) for name in cls._fields))
 

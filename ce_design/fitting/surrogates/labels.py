@@ -40,12 +40,12 @@ class Label(NamedTuple):
     geometry: Geometry | None = None
 
     @classmethod
-    def of(cls, pool: StructurePool, index: int, status: str, **result: Any) -> 'Label':
+    def of(cls, pool: StructurePool, index: int, status: str, **result: Any) -> Label:
         """The label of a structure in a pool."""
         return cls(pool.hnfs[pool.hnf_ids[index]], pool.occupation(index), status, **result)
 
     @classmethod
-    def from_dict(cls, lattice: Lattice, data: dict[str, Any]) -> 'Label':
+    def from_dict(cls, lattice: Lattice, data: dict[str, Any]) -> Label:
         """The inverse of :meth:`to_dict`. It checks the structure, which compiled code takes on trust."""
         hnf = np.array(data['hnf'], dtype=np.int64).reshape(3, 3)
         occupation = np.array(data['occupation'], dtype=np.int8).reshape(hnf.diagonal().prod(), len(lattice))

@@ -45,7 +45,7 @@ class Columns(NamedTuple):
     unseen: Array
 
     @classmethod
-    def create(cls, expansion: Expansion, rows: Array, residuals: Array) -> 'Columns':
+    def create(cls, expansion: Expansion, rows: Array, residuals: Array) -> Columns:
         """The columns for scaled rows and residuals. A residual is NaN where the surrogate has no value."""
         known = np.nan_to_num(residuals)
         # Where s is known, an error of u is also one of r, with the other sign.

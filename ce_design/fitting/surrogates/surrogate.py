@@ -99,7 +99,7 @@ class Surrogate(Report):
         path: str | Path | None = None,
         fmax: float = FMAX,
         max_steps: int = MAX_STEPS,
-    ) -> 'Surrogate':
+    ) -> Surrogate:
         """Choose by τ which candidates to label, and relax them with a cheap calculator.
 
         Atoms move within the parent's constraints, and the cell of a bulk crystal relaxes too. A structure that
@@ -145,7 +145,7 @@ class Surrogate(Report):
         labels = labeller.extend(labeller.resume(), mapped, choose(cluster_space, mapped, count).tolist())
         return cls._from_labels(cluster_space, labeller.settings, labels)
 
-    def extended(self, calculator: BaseCalculator, structures: Structures) -> 'Surrogate':
+    def extended(self, calculator: BaseCalculator, structures: Structures) -> Surrogate:
         """Label more structures, such as a generated batch before it goes to DFT.
 
         Parameters
@@ -209,7 +209,7 @@ class Surrogate(Report):
         return make_header(self._tables.lattice, dict(self._settings)) | {'labels': labels}
 
     @classmethod
-    def from_dict(cls, cluster_space: ClusterSpace, data: dict[str, Any]) -> 'Surrogate':
+    def from_dict(cls, cluster_space: ClusterSpace, data: dict[str, Any]) -> Surrogate:
         """Rebuild a surrogate from plain data.
 
         Parameters
@@ -240,7 +240,7 @@ class Surrogate(Report):
         write_labels(Path(path), make_header(self._tables.lattice, self._settings), self._labels, overwrite)
 
     @classmethod
-    def read(cls, cluster_space: ClusterSpace, path: str | Path) -> 'Surrogate':
+    def read(cls, cluster_space: ClusterSpace, path: str | Path) -> Surrogate:
         """Read a surrogate, also one whose run has not finished.
 
         Parameters
@@ -261,7 +261,7 @@ class Surrogate(Report):
         return len(self.values)
 
     @classmethod
-    def _from_labels(cls, cluster_space: ClusterSpace, settings: dict[str, Any], labels: list[Label]) -> 'Surrogate':
+    def _from_labels(cls, cluster_space: ClusterSpace, settings: dict[str, Any], labels: list[Label]) -> Surrogate:
         surrogate = cls.__new__(cls)
         surrogate._store(cluster_space, settings, labels)
         return surrogate

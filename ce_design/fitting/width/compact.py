@@ -29,7 +29,7 @@ class WideModel(NamedTuple):
     error: float
 
     @classmethod
-    def create(cls, posterior: AveragedPosterior, domain: Array) -> 'WideModel':
+    def create(cls, posterior: AveragedPosterior, domain: Array) -> WideModel:
         """A fit as the target. Its error includes the noise, for each unit of weight that the domain holds."""
         variance = np.sum(posterior.measured_covariance * domain) + posterior.noise_variance * domain[0, 0]
         return cls(posterior.parameters, domain, float(np.sqrt(variance)))

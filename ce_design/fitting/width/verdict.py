@@ -62,7 +62,7 @@ class CutoffVerdict(Report):
             f'error of {self.quantity.format(self.wider_error, 2)} there, against {self.quantity.format(self.error, 2)}'
         )
 
-    def _raised_to(self, error: float) -> 'CutoffVerdict':
+    def _raised_to(self, error: float) -> CutoffVerdict:
         """The verdict for a fit with this error, of which wider cutoffs remove no more than they do here."""
         extra_variance = max(error**2 - self.error**2, 0)
         errors = np.sqrt(np.square([self.error, self.wider_error]) + extra_variance).tolist()

@@ -21,7 +21,7 @@ from ce_design.domains.recipes import rebuild_domain
 from ce_design.fitting.priors import CoupledPrior, DecayPrior, PriorLike, RidgePrior, resolve_prior
 from ce_design.lattice.pool import StructurePool
 
-Data = dict[str, Any]
+type Data = dict[str, Any]
 
 _PRIORS = {kind.__name__: kind for kind in (DecayPrior, RidgePrior, CoupledPrior)}
 

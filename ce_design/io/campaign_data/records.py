@@ -69,7 +69,7 @@ class Record:
         """Why any of its values are held back."""
         return '; '.join(value.doubt for value in self.values.values() if value.doubt)
 
-    def with_values(self, values: dict[str, Value]) -> 'Record':
+    def with_values(self, values: dict[str, Value]) -> Record:
         """The record with these values: held if all are in doubt, and otherwise done, unless it is excluded."""
         record = replace(self, values=values)
         if self.status == 'excluded':

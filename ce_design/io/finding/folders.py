@@ -151,7 +151,7 @@ def _is_campaign(path: Path) -> bool:
     """A campaign often lies among its own runs; it counts as a source only when it is named."""
     try:
         return campaign_file.is_campaign(path)
-    except (ValueError, OSError):
+    except ValueError, OSError:
         return True
 
 

@@ -58,7 +58,7 @@ def find_reader(path: Path) -> Reader | None:
     try:
         with open_with_compression(str(path), 'rb') as file:
             head = file.read(HEAD_BYTES)
-    except (OSError, EOFError, lzma.LZMAError, zlib.error):
+    except OSError, EOFError, lzma.LZMAError, zlib.error:
         return None
     for reader in READERS:
         if reader.signature and re.search(reader.signature, head, flags=re.MULTILINE):

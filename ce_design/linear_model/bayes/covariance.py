@@ -24,7 +24,7 @@ class Covariance:
     factor: Array
 
     @classmethod
-    def from_sparse(cls, sparse: csr_array) -> 'Covariance':
+    def from_sparse(cls, sparse: csr_array) -> Covariance:
         """The covariance without shared directions."""
         return cls(sparse, np.zeros((sparse.shape[0], 0)))
 
@@ -40,6 +40,6 @@ class Covariance:
         """C itself."""
         return self.sparse.toarray() + self.factor @ self.factor.T
 
-    def with_direction(self, direction: Array) -> 'Covariance':
+    def with_direction(self, direction: Array) -> Covariance:
         """C + ddᵀ."""
         return Covariance(self.sparse, np.column_stack([self.factor, direction]))

@@ -41,7 +41,7 @@ class GaussianPrior(NamedTuple):
     ties: Array
 
     @classmethod
-    def from_precision(cls, precision: Array) -> 'GaussianPrior':
+    def from_precision(cls, precision: Array) -> GaussianPrior:
         """The prior for a matrix Λ. Each independent block is inverted alone, so a diagonal Λ is quick."""
         labels = connected_components(csr_array(precision), directed=False)[1]
         order = np.argsort(labels, kind='stable')
@@ -157,7 +157,7 @@ class Regression:
         self.n_spare = self.contrasts.n_spare - (self.tie_contrasts.n_spare if self.tie_contrasts else 0)
         self.kernel = Kernel(self.contrasts, prior.covariance)
 
-    def reweighted(self, shares: Array, covariance: Covariance) -> 'Regression':
+    def reweighted(self, shares: Array, covariance: Covariance) -> Regression:
         """The regression in which each row keeps a share of its weight, with another prior covariance."""
         roots = np.sqrt(shares)
         return Regression(self.rows * roots[:, None], self.values * roots, self.prior._replace(covariance=covariance))
