@@ -8,6 +8,7 @@ import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
 from icet import ClusterSpace
+lazy from mchammer.observers import ShortRangeOrderObserver  # which would slow the start of every command
 
 from ce_design._support.arrays import Array
 from ce_design._support.checks import check_count
@@ -73,9 +74,6 @@ class Run:
 
     def short_range_order(self, cluster_space: ClusterSpace, first: str, second: str, shell: int) -> Array:
         """mchammer's Warren-Cowley parameter of two species in a shell, counted from 1, for each frame."""
-        # Imported only now, since it adds to the start of every command.
-        from mchammer.observers import ShortRangeOrderObserver
-
         lattice = self.pool.lattice
         pair = tuple(sorted(chemical_symbols[lattice.number_of[label]] for label in (first, second)))
         tag = f'sro_{pair[0]}_{pair[1]}_{shell}'

@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 
 from ce_design.cli.arguments.parser import build_parser
 from ce_design.cli.messages import Output, report
+lazy from ce_design.cli.dispatch import run  # so that --help does not wait for icet
 
 MISTAKE, INTERRUPTED = 2, 130
 
@@ -15,9 +16,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. A user's mistake gives one line on standard error and the exit code 2."""
     arguments = build_parser().parse_args(argv)
     try:
-        # Imported only now, so that --help does not wait for icet.
-        from ce_design.cli.dispatch import run
-
         with warnings.catch_warnings(), redirect_stdout(Output(sys.stdout)):
             warnings.showwarning = lambda message, *_, **__: report('warning', message)
             run(arguments)
