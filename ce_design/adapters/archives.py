@@ -6,7 +6,7 @@ import pickle
 import tarfile
 import tempfile
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import ase.io
 import numpy as np
@@ -174,15 +174,21 @@ class _DataUnpickler(pickle.Unpickler):
             return _Numbers
         if module.split('.')[0] == 'numpy' and name == 'scalar':
             return lambda dtype, data: dtype.decode(data)[0]
+        if module.split('.')[0] == 'numpy' and name == '_frombuffer':
+            return _decode_array
         if (module, name) == ('builtins', 'range'):
             return lambda *limits: list(range(*limits)[:MAX_RANGE])
         raise pickle.UnpicklingError(f'it would run {module}.{name}, which is not plain data')
 
 
+def _decode_array(data: bytes, dtype: _Numbers, shape: tuple, order: Literal['C', 'F']) -> list:
+    return np.reshape(dtype.decode(data), shape, order=order).tolist()
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, _Numbers):
         _, shape, dtype, by_column, data = value.state
-        return np.reshape(dtype.decode(data), shape, order='F' if by_column else 'C').tolist()
+        return _decode_array(data, dtype, shape, 'F' if by_column else 'C')
     if isinstance(value, dict):
         return {key: _plain(entry) for key, entry in value.items()}
     return [_plain(entry) for entry in value] if isinstance(value, list | tuple | set) else value

@@ -1,6 +1,7 @@
 import io
 import pickle
 import tarfile
+from functools import partial
 
 import numpy as np
 import pytest
@@ -24,7 +25,10 @@ def test_icets_files(cs, tmp_path):
     assert cd.read_structure_container(tmp_path / 'data.sc').to_dataframe().equals(container.to_dataframe())
 
 
-def test_numpy_values_in_icets_files(tmp_path):
+@pytest.mark.parametrize('protocol', [4, 5])
+def test_numpy_values_in_icets_files(tmp_path, monkeypatch, protocol):
+    # icet takes Python's default, which is 4 in files from before Python 3.14.
+    monkeypatch.setattr(pickle, 'dump', partial(pickle.dump, protocol=protocol))
     cs = ClusterSpace(bulk('Ag', a=4.0), np.array([6.0, 3.0]), list(np.array(['Ag', 'Pd'])), symprec=np.float64(1e-4))
     cs.prune_orbit_list([np.int64(2)])
     cs.write(str(tmp_path / 'space.cs'))
