@@ -16,7 +16,7 @@ from ce_design.adapters.cluster_tables import ClusterTables
 from ce_design.adapters.structures import put_on_lattice
 from ce_design.lattice.pool import StructurePool
 
-DataContainers = Any
+type DataContainers = Any
 
 # In Å: the radii within which a shell of neighbours is sought, shortest first.
 SHELL_RADII = (3.0, 4.5, 6.0, 8.0, 11.0)

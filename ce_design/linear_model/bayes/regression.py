@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, solve_triangular
-from scipy.sparse import block_diag, csr_array
+from scipy.linalg import block_diag, cho_solve, cholesky, solve_triangular
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from ce_design._support.arrays import Array
@@ -52,8 +52,8 @@ class GaussianPrior(NamedTuple):
             covariances.append(directions[:, is_held] / strengths[is_held] @ directions[:, is_held].T)
             free_parts.append(directions[:, ~is_held])
         restore = np.argsort(order)
-        covariance = Covariance.from_sparse(csr_array(block_diag(covariances))[restore][:, restore])
-        return cls(covariance, block_diag(free_parts).toarray()[restore], np.zeros((0, len(precision))))
+        covariance = Covariance.from_sparse(csr_array(block_diag(*covariances))[restore][:, restore])
+        return cls(covariance, block_diag(*free_parts)[restore], np.zeros((0, len(precision))))
 
 
 class Contrasts:
