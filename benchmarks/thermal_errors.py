@@ -102,9 +102,22 @@ def direct_runs(key, fit, counts, centre):
     return results
 
 
+def ordering_temperatures(key, fit, counts):
+    """The results of N_SERIES series. One that misses the peak is refused, and the next seed takes its place."""
+    results = []
+    for seed in range(3 * N_SERIES):
+        try:
+            results.append(fit.ordering_temperature(series(key, fit, counts, seed)))
+        except ValueError as error:
+            print(error)
+        if len(results) == N_SERIES:
+            return results
+    raise RuntimeError('Too many series were refused.')
+
+
 @remember(ignore=['fit'])
 def central_temperature(key, fit, counts):
-    return round(fit.ordering_temperature(series(key, fit, counts, 0)).value)
+    return round(ordering_temperatures(key, fit, counts)[0].value)
 
 
 def compare(key, fit, counts):
@@ -114,7 +127,7 @@ def compare(key, fit, counts):
         values, noises = np.array([draw[name, factor] for draw in draws]).T
         spread = np.sqrt(max(values.var() - noises.mean(), 0))
         if name == 'ordering temperature':
-            results = [fit.ordering_temperature(series(key, fit, counts, seed)) for seed in range(N_SERIES)]
+            results = ordering_temperatures(key, fit, counts)
         else:
             results = [fit.thermal_average(mchammer_run(key, fit, counts, centre * factor, name == 'Au'), name)]
         for result in results:
