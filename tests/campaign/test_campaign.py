@@ -30,10 +30,15 @@ def test_three_rounds_with_relaxations_and_losses(tmp_path):
     pool = cd.enumerate_candidates(cs, 6)
     cd.TrainingSetDesigner(cs, pool).select(7, random_seed=0).write(tmp_path / 'campaign.db')
     campaign = cd.Campaign(tmp_path / 'campaign.db')
-    errors, taus = [], []
+    errors, rng = [], np.random.default_rng(0)
     for number in range(3):
         if number:
-            campaign.add(campaign.designer().select(7, random_seed=number))
+            design = campaign.designer().select(7, random_seed=number)
+            # A round's gain depends on which jobs are lost, so it is judged before that, against random batches.
+            judge = cd.TrainingSetDesigner(cs, pool, base_structures=campaign.fit().structures)
+            by_chance = [judge.score(pool[rng.choice(len(pool), 7, replace=False)]) for _ in range(20)]
+            assert judge.score(design.structures) < min(by_chance)
+            campaign.add(design)
         lost, broken, *others = campaign.export(tmp_path / 'runs')
         (broken / 'relaxed.traj').write_text('killed')
         for folder in others:
@@ -44,9 +49,6 @@ def test_three_rounds_with_relaxations_and_losses(tmp_path):
         assert campaign.mark_failed() == [lost.name]
         fit = campaign.fit()
         errors.append(np.sqrt(np.mean((fit.predict(unseen)[0] - truth) ** 2)))
-        taus.append(cd.TrainingSetDesigner(cs, unseen).score(fit.structures))
-    # Five more values can raise one fit's error by luck, so single rounds are judged by the expected error.
-    assert taus[1] < 0.7 * taus[0] and taus[2] < 0.8 * taus[1]
     assert errors[2] < 0.8 * errors[0]
     assert len(campaign.status().ids('done')) == 15 and len(campaign.status().ids('failed')) == 6
 
