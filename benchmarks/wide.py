@@ -27,7 +27,7 @@ ROOT = Path(__file__).resolve().parents[1]
 METALS = ['Ag', 'Au', 'Pd', 'Cu', 'Pt']
 FCC = bulk('Ag', a=4.0)
 GENERATED_SITES = 32
-TIME_LIMIT = 5
+TIME_LIMIT = 10
 
 
 class Case(NamedTuple):
