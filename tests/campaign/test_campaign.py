@@ -30,7 +30,7 @@ def test_three_rounds_with_relaxations_and_losses(tmp_path):
     pool = cd.enumerate_candidates(cs, 6)
     cd.TrainingSetDesigner(cs, pool).select(7, random_seed=0).write(tmp_path / 'campaign.db')
     campaign = cd.Campaign(tmp_path / 'campaign.db')
-    errors, rng = [], np.random.default_rng(0)
+    errors, taus, rng = [], [], np.random.default_rng(0)
     for number in range(3):
         if number:
             design = campaign.designer().select(7, random_seed=number)
@@ -49,6 +49,8 @@ def test_three_rounds_with_relaxations_and_losses(tmp_path):
         assert campaign.mark_failed() == [lost.name]
         fit = campaign.fit()
         errors.append(np.sqrt(np.mean((fit.predict(unseen)[0] - truth) ** 2)))
+        taus.append(cd.TrainingSetDesigner(cs, unseen).score(fit.structures))
+    assert taus[1] < 0.7 * taus[0]
     assert errors[2] < 0.8 * errors[0]
     assert len(campaign.status().ids('done')) == 15 and len(campaign.status().ids('failed')) == 6
 
