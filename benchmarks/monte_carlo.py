@@ -112,6 +112,19 @@ def ordering_series(model, counts, seed, sweeps_per_frame=6):
     return containers
 
 
+def ordering_temperatures(fit, series_for, count):
+    """The results of ``count`` series, made by ``series_for(seed)``. The next seed replaces one that is refused."""
+    results = []
+    for seed in range(3 * count):
+        try:
+            results.append(fit.ordering_temperature(series_for(seed)))
+        except ValueError as error:
+            print(error)
+        if len(results) == count:
+            return results
+    raise RuntimeError('Too many series were refused.')
+
+
 @numba.njit(cache=True)
 def metropolis(counter, sites, occupation, potentials, thermal_energy, n_frames, sweeps_per_frame, seed):
     np.random.seed(seed)

@@ -6,7 +6,7 @@ from ase.build import bulk
 from common import rms, show
 from datasets import OUTPUT
 from joblib import Memory
-from monte_carlo import copper_gold, ordering_series
+from monte_carlo import copper_gold, ordering_series, ordering_temperatures
 
 import ce_design as cd
 
@@ -35,12 +35,7 @@ def series(indices, seed, sweeps_per_frame):
 
 def simulate(indices, sweeps_per_frame=3):
     """The ordering temperature of a fit. A refused series is run again, with a larger compact model."""
-    for seed in range(3):
-        try:
-            return fit_to(indices).ordering_temperature(series(indices, seed, sweeps_per_frame))
-        except ValueError as error:
-            print(error)
-    raise RuntimeError('Three series in a row were refused.')
+    return ordering_temperatures(fit_to(indices), lambda seed: series(indices, seed, sweeps_per_frame), 1)[0]
 
 
 def first_batch(seed):

@@ -1,5 +1,7 @@
 """The errors of Monte Carlo results, against the spread of direct runs with posterior draws."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from ase.build import bulk
@@ -10,7 +12,7 @@ from icet import ClusterSpace
 from joblib import Memory
 from mchammer.calculators import ClusterExpansionCalculator
 from mchammer.ensembles import CanonicalEnsemble, SemiGrandCanonicalEnsemble
-from monte_carlo import Simulation, cool, copper_gold, heat_capacity_peak, ordering_series
+from monte_carlo import Simulation, cool, copper_gold, heat_capacity_peak, ordering_series, ordering_temperatures
 from scipy.linalg import sqrtm
 
 import ce_design as cd
@@ -102,22 +104,9 @@ def direct_runs(key, fit, counts, centre):
     return results
 
 
-def ordering_temperatures(key, fit, counts):
-    """The results of N_SERIES series. One that misses the peak is refused, and the next seed takes its place."""
-    results = []
-    for seed in range(3 * N_SERIES):
-        try:
-            results.append(fit.ordering_temperature(series(key, fit, counts, seed)))
-        except ValueError as error:
-            print(error)
-        if len(results) == N_SERIES:
-            return results
-    raise RuntimeError('Too many series were refused.')
-
-
 @remember(ignore=['fit'])
 def central_temperature(key, fit, counts):
-    return round(ordering_temperatures(key, fit, counts)[0].value)
+    return round(ordering_temperatures(fit, partial(series, key, fit, counts), 1)[0].value)
 
 
 def compare(key, fit, counts):
@@ -127,7 +116,7 @@ def compare(key, fit, counts):
         values, noises = np.array([draw[name, factor] for draw in draws]).T
         spread = np.sqrt(max(values.var() - noises.mean(), 0))
         if name == 'ordering temperature':
-            results = ordering_temperatures(key, fit, counts)
+            results = ordering_temperatures(fit, partial(series, key, fit, counts), N_SERIES)
         else:
             results = [fit.thermal_average(mchammer_run(key, fit, counts, centre * factor, name == 'Au'), name)]
         for result in results:
