@@ -1,4 +1,4 @@
-"""The format of a campaign file, and the migration from version 1. docs/campaign_format.md describes it.
+"""The format of a campaign file, and the migrations to it. docs/campaign_format.md describes it.
 
 A campaign is an ASE database with one row per structure. ASE rewrites all keys of a row at each update, so what
 must not be lost lives in tables of its own. The rows' keys show it, and carry users' changes back.

@@ -27,7 +27,7 @@ MOST_NOISE_SHARE = 0.5
 # The most that sampling may scatter the error itself, so that a miss by 30% takes two standard deviations.
 MOST_SCATTER = 0.15
 # The response is linear only while the doubt in the energies that a run explores is a modest share of them.
-# Close to a transition, direct runs disagree at any doubt (benchmarks/thermal_errors.py).
+# Close to a transition, direct runs disagree at a lower doubt too (benchmarks/thermal_errors.py).
 MOST_RELATIVE_DOUBT = 0.3
 # A run used another model if its energies differ from the fit's by more than this share of their fluctuations,
 MOST_MISMATCH = 0.7
